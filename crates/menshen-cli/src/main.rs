@@ -1,0 +1,2 @@
+//! The menshen command and its hooks for agent hosts.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Effects, risk, the policy document and the decision.

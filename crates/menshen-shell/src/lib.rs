@@ -1,0 +1,1 @@
+//! Describes a shell command line as effects.
