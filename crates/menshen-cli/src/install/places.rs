@@ -1,0 +1,73 @@
+//! Finds a host's files on this machine, from the environment and the current folder,
+//! the way the host itself would.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::Scope;
+use super::spec::{self, Spec};
+use crate::host::Host;
+
+/// Where a host may keep a file.
+pub enum Place {
+    /// In its config folder.
+    Config(&'static str),
+    /// In the project's root or the current folder.
+    Project(&'static str),
+    System(&'static str),
+    /// At the path that this environment variable holds.
+    Variable(&'static str),
+}
+
+pub struct Places {
+    spec: &'static Spec,
+    pub config: PathBuf,
+    /// The git root of the current folder, else that folder.
+    pub project: PathBuf,
+    pub current: PathBuf,
+}
+
+impl Places {
+    pub fn find(host: Host) -> Result<Self> {
+        let spec = spec::of(host);
+        let current = env::current_dir().context("cannot find the current folder")?;
+        let project = current.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&current);
+        let (variable, subfolder) = spec.config_variable;
+        let config = match path_in(variable) {
+            Some(moved) => {
+                // Codex resolves this path, and files its trust in a hook under the result.
+                let mut folder = moved.canonicalize().unwrap_or_else(|_| current.join(moved));
+                folder.extend(subfolder);
+                folder
+            }
+            None => env::home_dir()
+                .filter(|home| home.is_absolute())
+                .with_context(|| format!("cannot find your home folder. Set HOME or {variable}."))?
+                .join(spec.config_folder),
+        };
+        Ok(Self { spec, config, project: project.to_owned(), current })
+    }
+
+    /// The file that holds the hook.
+    pub fn settings(&self, scope: Scope) -> PathBuf {
+        match scope {
+            Scope::User => self.config.join(self.spec.user_file),
+            Scope::Project => self.project.join(self.spec.project_file),
+        }
+    }
+
+    pub fn resolve(&self, place: &Place) -> Vec<PathBuf> {
+        match place {
+            Place::Config(name) => vec![self.config.join(name)],
+            Place::Project(name) => vec![self.project.join(name), self.current.join(name)],
+            Place::System(path) => vec![path.into()],
+            Place::Variable(name) => path_in(name).into_iter().collect(),
+        }
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
