@@ -1,1 +1,30 @@
-//! Effects, risk, the policy document and the decision.
+//! Effects, risk, the policy document and the decision. There is no I/O or clock here: files are seen through
+//! the [`Files`] trait, and the time comes with the request.
+
+mod caller;
+mod condition;
+mod decision;
+mod document;
+mod effect;
+pub mod files;
+mod invocation;
+mod permission;
+mod places;
+mod policy;
+mod printable;
+pub mod program;
+mod rule;
+mod vocabulary;
+pub mod wildcard;
+
+pub use caller::{Caller, Mode, User};
+pub use decision::{Decision, Ground, Remedy, Request, Ruling, Verdict, decide, mode_that_allows};
+pub use document::{Document, MAX_POLICY_BYTES, PolicyError, Source, Test, did_you_mean};
+pub use effect::{Axis, Effect, Nature, Origin, Risk, Target};
+pub use files::{Files, ResolvedPath, Subtree};
+pub use invocation::Invocation;
+pub use permission::Permission;
+pub use places::{Access, Layout, Place, Places, Repository, Secrets};
+pub use policy::{CODING, Layer, Policy, Standing, Tool, Use, Work};
+pub use printable::printable;
+pub use rule::Rule;

@@ -1,0 +1,159 @@
+//! `menshen.toml` as it is written. The comments here are also what editors show, through the JSON Schema.
+
+mod error;
+mod one_or_many;
+
+use std::collections::BTreeMap;
+
+pub(crate) use error::Problem;
+pub use error::{PolicyError, Source, did_you_mean};
+pub(crate) use one_or_many::OneOrMany;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::program::Program;
+use crate::{Axis, Decision, Mode, Risk, Secrets};
+
+/// Far above any policy that people keep by hand.
+pub const MAX_POLICY_BYTES: usize = 8 << 20;
+
+/// A Menshen policy: what roles and agents may do.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(title = "menshen.toml")]
+pub struct Document {
+    /// The format's version. The only one is 1.
+    pub(crate) version: Option<u32>,
+    /// A built-in policy to build on: "coding". A table of the same name replaces the base's.
+    pub(crate) extends: Option<String>,
+    pub(crate) roles: BTreeMap<String, Grantee>,
+    /// What an agent may do, whoever it works for.
+    pub(crate) agents: BTreeMap<String, Grantee>,
+    pub(crate) tools: BTreeMap<String, Tool>,
+    pub(crate) rules: BTreeMap<String, Rule>,
+    /// A permission's risk, in place of low or medium.
+    pub(crate) risks: BTreeMap<String, Risk>,
+    /// Facts about this deployment, for conditions.
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) workspace: Workspace,
+    pub(crate) secrets: Secrets,
+    /// What programs do, besides the built-in entries.
+    pub(crate) programs: BTreeMap<String, Program>,
+    /// Calls and their expected answers. A policy whose test fails does not take effect.
+    pub tests: Vec<Test>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Grantee {
+    /// Roles whose permissions are included.
+    pub inherits: OneOrMany,
+    /// Permissions, such as "file:read", "db:*" or "*".
+    pub can: OneOrMany,
+    /// The highest risk at which the permissions are held.
+    pub max_risk: Option<Risk>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Workspace {
+    /// Further folders that count as the workspace.
+    pub folders: OneOrMany,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Tool {
+    pub description: Option<String>,
+    /// The one permission that a call needs.
+    pub needs: Option<String>,
+    pub axis: Option<Axis>,
+    pub risk: Option<Risk>,
+    /// For each kind of effect, the arguments that hold its targets.
+    pub effects: BTreeMap<String, OneOrMany>,
+    /// A JSON Schema for each argument. It is required unless it has a default, and others are refused.
+    pub args: Option<BTreeMap<String, Map<String, Value>>>,
+    /// Named CEL conditions that every call must meet.
+    pub require: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Rule {
+    /// Permissions to allow without asking.
+    pub allow: Option<OneOrMany>,
+    /// Permissions to confirm first.
+    pub ask: Option<OneOrMany>,
+    /// Permissions to refuse.
+    pub deny: Option<OneOrMany>,
+    /// Patterns for paths, hosts, programs, tables or tools.
+    pub target: Option<OneOrMany>,
+    /// Targets that the rule leaves out.
+    pub except: OneOrMany,
+    /// How the command that causes the effect starts, such as "cargo test".
+    pub command: Option<OneOrMany>,
+    /// A target is that path alone, not what is under it, and a command has no further words.
+    pub exact: bool,
+    /// An allow rule covers risks up to this (by default, high). An ask or deny rule starts at it.
+    pub risk: Option<Risk>,
+    /// A CEL condition over user, agent, tool, args, mode, now and labels.
+    pub when: Option<String>,
+    /// The rule applies only in this workspace.
+    pub workspace: Option<String>,
+    /// Shown with the answer: why, and what to do instead.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Test {
+    pub name: String,
+    /// Who calls. By default, an admin.
+    pub user: Option<TestUser>,
+    pub agent: Option<String>,
+    pub mode: Option<Mode>,
+    /// A command line, in place of `tool` and `args`.
+    pub shell: Option<String>,
+    pub tool: Option<String>,
+    #[serde(default)]
+    pub args: Map<String, Value>,
+    /// The files of the imaginary project in which the call is judged.
+    #[serde(default)]
+    pub files: Vec<String>,
+    pub expect: Decision,
+    /// The rule that must decide.
+    pub rule: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct TestUser {
+    pub id: String,
+    #[serde(default)]
+    pub roles: Vec<String>,
+    #[serde(flatten)]
+    pub attributes: Map<String, Value>,
+}
+
+impl Document {
+    pub fn parse(source: &Source) -> Result<Self, PolicyError> {
+        if source.text.len() > MAX_POLICY_BYTES {
+            return Err(PolicyError::of_file(
+                source,
+                format!("a policy may be {} MiB at most", MAX_POLICY_BYTES >> 20),
+            ));
+        }
+        toml::from_str(source.text).map_err(|error| PolicyError::from_toml(source, &error))
+    }
+
+    pub fn programs(&self) -> &BTreeMap<String, Program> {
+        &self.programs
+    }
+
+    pub fn json_schema() -> Value {
+        schemars::generate::SchemaSettings::draft07()
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
+    }
+}

@@ -1,0 +1,96 @@
+//! A policy, checked and ready to decide with. It can be stored in this form, so a hook need not read TOML.
+
+mod compile;
+mod grantee;
+mod schema;
+mod tool;
+
+use std::collections::BTreeMap;
+
+pub use compile::{Layer, Standing};
+pub(crate) use grantee::Holdings;
+use serde::{Deserialize, Serialize};
+pub use tool::{Tool, Use, Work};
+
+use crate::program::Program;
+use crate::rule::Rule;
+use crate::{Decision, Effect, Files, Invocation, Layout, Permission, Places, Risk, Secrets, Source};
+
+pub const CODING: Source<'static> =
+    Source { name: "coding (built in)", text: include_str!("../coding.toml") };
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Policy {
+    pub(crate) roles: BTreeMap<String, Holdings>,
+    pub(crate) agents: BTreeMap<String, Holdings>,
+    tools: BTreeMap<String, Tool>,
+    pub(crate) rules: Vec<Rule>,
+    /// For each permission, its risk in place of low or medium.
+    risks: BTreeMap<Permission, Risk>,
+    /// The same from a workspace's policy, which can only raise a risk.
+    risk_floors: BTreeMap<Permission, Risk>,
+    pub(crate) labels: BTreeMap<String, String>,
+    folders: Vec<String>,
+    secrets: Secrets,
+    programs: BTreeMap<String, Program>,
+    /// A workspace's entries, which cannot replace a built-in one.
+    added_programs: BTreeMap<String, Program>,
+    /// What a workspace's policy says that has no force, and why.
+    pub notes: Vec<String>,
+}
+
+impl Policy {
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name)
+    }
+
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.keys().map(String::as_str)
+    }
+
+    pub fn role_names(&self) -> impl Iterator<Item = &str> {
+        self.roles.keys().map(String::as_str)
+    }
+
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.agents.keys().map(String::as_str)
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// Entries that come before the built-in table, and entries that come after it.
+    pub fn programs(&self) -> [&BTreeMap<String, Program>; 2] {
+        [&self.programs, &self.added_programs]
+    }
+
+    pub fn places<'a>(&'a self, layout: &'a Layout, files: &'a dyn Files) -> Places<'a> {
+        Places::new(layout, files, &self.secrets, &self.folders)
+    }
+
+    /// The roles with all that they inherit.
+    pub fn with_inherited(&self, roles: &[String]) -> Vec<String> {
+        let inherited = roles.iter().filter_map(|role| self.roles.get(role)).flat_map(|role| &role.inherited);
+        let mut all: Vec<_> = roles.iter().chain(inherited).cloned().collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    /// Applies the `[risks]` tables.
+    pub fn rerate(&self, effect: &mut Effect) {
+        if effect.risk <= Risk::Medium {
+            let set = self.risks.get(&effect.permission).copied().unwrap_or(effect.risk);
+            effect.risk = self.risk_floors.get(&effect.permission).map_or(set, |floor| set.max(*floor));
+        }
+    }
+
+    /// Whether a deny or ask rule on `shell:run` names this command. People write such a rule to stop the command,
+    /// whether or not Menshen can see into it.
+    pub fn restricts(&self, invocation: &Invocation) -> bool {
+        self.rules.iter().any(|rule| {
+            rule.decision != Decision::Allow && rule.names(invocation) && rule.covers(&Permission::SHELL_RUN)
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! Matches rules' patterns against targets. A deny or ask rule fits a subtree that contains a match, and an allow
+//! rule must contain all of it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Rule;
+use super::pattern::{Base, Pattern, Placed};
+use crate::files::{Contents, Entry, Flow, Kind, ResolvedPath, Subtree, TooLarge, join, tidy};
+use crate::wildcard::Case;
+use crate::{Decision, Effect, Permission, Places, Target};
+
+/// That a rule speaks of an effect.
+#[derive(Debug, Default)]
+pub(crate) struct Fit {
+    /// The path that matched, where the target is a subtree.
+    pub inside: Option<String>,
+}
+
+type Listing = Result<Rc<[(String, Kind)]>, TooLarge>;
+
+/// Remembers what it learns of the disk, since many rules ask the same questions in one decision.
+pub(crate) struct Matcher<'a> {
+    places: &'a Places<'a>,
+    kinds: RefCell<HashMap<String, Option<Kind>>>,
+    listings: RefCell<HashMap<Arc<Subtree>, Listing>>,
+}
+
+/// How a list of patterns is read.
+#[derive(Clone, Copy)]
+struct Reading {
+    /// A match makes the answer stricter, so the pattern also counts where its links lead, and in any letter case.
+    restricts: bool,
+    /// A bare name counts outside the workspace too.
+    roams: bool,
+    exact: bool,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(places: &'a Places) -> Self {
+        Self { places, kinds: RefCell::default(), listings: RefCell::default() }
+    }
+
+    pub(super) fn is_workspace(&self, written: &str) -> bool {
+        let layout = self.places.layout;
+        let path = layout.absolute(written);
+        path == layout.root.as_str() || ResolvedPath::folder(self.places.files, &path) == layout.root
+    }
+
+    pub(super) fn fit(&self, rule: &Rule, effect: &Effect) -> Option<Fit> {
+        let allows = rule.decision == Decision::Allow;
+        let is_all = rule.targets.is_empty();
+        let targets =
+            || self.place(&rule.targets, Reading { restricts: !allows, roams: !allows, exact: rule.exact });
+        let except =
+            || self.place(&rule.except, Reading { restricts: allows, roams: true, exact: rule.exact });
+        let fits = match &effect.target {
+            // An unknown target asks by its risk. If it met every pattern, one deny rule would refuse them all.
+            Target::Unknown => is_all,
+            Target::Name(name) => {
+                let matches = |pattern: &Pattern| pattern.matches_name(name);
+                (is_all || rule.targets.iter().any(matches)) && !rule.except.iter().any(matches)
+            }
+            Target::Path(path) => {
+                let matches = |placed: &Placed| match placed.case {
+                    Case::Any => path.spellings().any(|spelling| placed.matches(spelling)),
+                    Case::Exact => placed.matches(path.as_str()),
+                };
+                (is_all || targets().iter().any(matches)) && !except().iter().any(matches)
+            }
+            Target::Subtree(tree) if allows => {
+                (is_all || targets().iter().any(|placed| placed.contains(tree)))
+                    && except().iter().all(|placed| self.search(placed, effect, tree, &[]).is_none())
+            }
+            Target::Subtree(tree) => {
+                let except = except();
+                if except.iter().any(|placed| placed.contains(tree)) {
+                    return None;
+                }
+                if !is_all {
+                    return targets().iter().find_map(|placed| self.search(placed, effect, tree, &except));
+                }
+                true
+            }
+        };
+        fits.then(Fit::default)
+    }
+
+    fn place<'p>(&'p self, patterns: &'p [Pattern], reading: Reading) -> Vec<Placed<'p>> {
+        let layout = self.places.layout;
+        let mut placed = Vec::with_capacity(patterns.len());
+        for pattern in patterns {
+            let (fixed, rest) = pattern.split();
+            let mut add = |base: &str| {
+                let at = |anchor| Placed {
+                    anchor,
+                    rest,
+                    covers_under: pattern.names_folder && !reading.exact,
+                    case: if reading.restricts { Case::Any } else { Case::Exact },
+                    // A rule on `build` does not mean all of a workspace that lies under a folder of that name.
+                    skipped: (pattern.base == Base::AnyDepth).then_some(layout.root.as_str()),
+                };
+                let anchor = join(base, fixed);
+                let anchor = if fixed.contains("..") { tidy(&anchor) } else { anchor };
+                if reading.restricts && self.has_link(&anchor, base.len()) {
+                    placed.push(at(ResolvedPath::folder(self.places.files, &anchor).as_str().to_owned()));
+                }
+                placed.push(at(anchor));
+            };
+            match pattern.base {
+                Base::Root => add("/"),
+                Base::Home => add(layout.home.as_str()),
+                Base::Workspace => self.places.checkouts().for_each(|root| add(root.as_str())),
+                Base::AnyDepth if reading.roams => add("/"),
+                Base::AnyDepth => self.places.workspaces().for_each(|root| add(root.as_str())),
+            }
+        }
+        placed
+    }
+
+    /// Whether a name after the first `resolved` bytes is a symlink.
+    fn has_link(&self, path: &str, resolved: usize) -> bool {
+        let mut kinds = self.kinds.borrow_mut();
+        let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+        for step in ends.filter(|end| *end > resolved).map(|end| &path[..end]) {
+            let kind = kinds
+                .get(step)
+                .copied()
+                .unwrap_or_else(|| *kinds.entry(step.to_owned()).or_insert(self.places.files.kind(step)));
+            if kind != Some(Kind::Folder) {
+                return kind == Some(Kind::Link);
+            }
+        }
+        false
+    }
+
+    /// Looks in a subtree for a match that is not excepted.
+    fn search(
+        &self,
+        placed: &Placed,
+        effect: &Effect,
+        tree: &Arc<Subtree>,
+        except: &[Placed],
+    ) -> Option<Fit> {
+        let root = tree.root.as_str();
+        let is_match = |path: &str| placed.matches(path) && !except.iter().any(|except| except.matches(path));
+        if tree.filter.selection().is_none() && tree.root.spellings().any(is_match) {
+            return Some(Fit::default());
+        }
+        if !placed.may_match_under(root) {
+            return None;
+        }
+        if tree.contents == Contents::Anything {
+            return Some(Fit::default());
+        }
+        // A folder has no content of its own to read.
+        let counts = |kind| kind != Kind::Folder || effect.permission != Permission::FILE_READ;
+        let found = if tree.root.contains(&placed.anchor) && !placed.rest.starts_with("**")
+            || placed.anchor.len() > root.len()
+        {
+            let mut found = None;
+            let walked = tree.walk_from(self.places.files, &placed.anchor, &mut |entry: &Entry| {
+                if entry.admitted && counts(entry.kind) && is_match(entry.path) {
+                    found = Some(entry.path.to_owned());
+                    return Flow::Stop;
+                }
+                if placed.may_match_under(entry.path) { Flow::Continue } else { Flow::SkipFolder }
+            });
+            walked.map(|()| found)
+        } else {
+            let first = |listing: Rc<[(String, Kind)]>| {
+                listing
+                    .iter()
+                    .find(|(path, kind)| counts(*kind) && is_match(path))
+                    .map(|(path, _)| path.clone())
+            };
+            self.listing(tree).map(first)
+        };
+        match found {
+            Ok(found) => found.map(|path| Fit { inside: Some(path) }),
+            Err(TooLarge) => Some(Fit::default()),
+        }
+    }
+
+    fn listing(&self, tree: &Arc<Subtree>) -> Listing {
+        let list = || {
+            let mut paths = Vec::new();
+            tree.walk_from(self.places.files, tree.root.as_str(), &mut |entry| {
+                paths.extend(entry.admitted.then(|| (entry.path.to_owned(), entry.kind)));
+                Flow::Continue
+            })?;
+            Ok(paths.into())
+        };
+        self.listings.borrow_mut().entry(Arc::clone(tree)).or_insert_with(list).clone()
+    }
+}

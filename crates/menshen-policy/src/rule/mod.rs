@@ -1,0 +1,129 @@
+//! Allow, ask and deny rules, and whether one speaks of an effect. A rule that restricts is read loosely, and one
+//! that allows is read strictly.
+
+mod matcher;
+mod pattern;
+
+pub(crate) use matcher::{Fit, Matcher};
+use pattern::Pattern;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::Condition;
+use crate::document::{self, Problem};
+use crate::{Decision, Effect, Invocation, Nature, Permission, Risk, Target};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    pub decision: Decision,
+    pub(crate) permissions: Vec<String>,
+    /// Empty where the rule speaks of every target.
+    targets: Vec<Pattern>,
+    except: Vec<Pattern>,
+    /// Empty where the rule speaks of every command.
+    commands: Vec<Vec<String>>,
+    exact: bool,
+    risk: Option<Risk>,
+    workspace: Option<String>,
+    pub(crate) when: Option<Condition>,
+    pub message: Option<String>,
+}
+
+impl Rule {
+    /// The condition is added later, since checking it takes the whole policy.
+    pub(crate) fn compile(name: &str, written: &document::Rule) -> Result<Self, Problem> {
+        let (decision, permissions) = match (&written.allow, &written.ask, &written.deny) {
+            (Some(permissions), None, None) => (Decision::Allow, permissions),
+            (None, Some(permissions), None) => (Decision::Ask, permissions),
+            (None, None, Some(permissions)) => (Decision::Deny, permissions),
+            _ => {
+                let problem = Problem::new("a rule has exactly one of `allow`, `ask` and `deny`");
+                return Err(problem.help("write, for example, deny = \"file:write\""));
+            }
+        };
+        let lists = [
+            (decision.as_str(), Some(permissions)),
+            ("target", written.target.as_ref()),
+            ("command", written.command.as_ref()),
+        ];
+        if let Some((key, _)) = lists.iter().find(|(_, list)| list.is_some_and(|list| list.0.is_empty())) {
+            return Err(
+                Problem::new(format!("`{key}` is empty, so the rule would never apply")).under(&[key])
+            );
+        }
+        let patterns = |key: &str, list: Option<&document::OneOrMany>| {
+            let compiled = list
+                .iter()
+                .flat_map(|list| &list.0)
+                .map(|text| Pattern::compile(text).map_err(|p| p.under(&[key, text])));
+            compiled.collect::<Result<Vec<_>, _>>().map(|patterns| patterns.concat())
+        };
+        let commands = written.command.iter().flat_map(|list| &list.0);
+        Ok(Self {
+            name: name.to_owned(),
+            decision,
+            permissions: permissions.0.clone(),
+            targets: patterns("target", written.target.as_ref())?,
+            except: patterns("except", Some(&written.except))?,
+            commands: commands
+                .map(|text| words(text).map_err(|p| p.under(&["command", text])))
+                .collect::<Result<_, _>>()?,
+            exact: written.exact,
+            risk: written.risk,
+            workspace: written.workspace.clone(),
+            when: None,
+            message: written.message.clone(),
+        })
+    }
+
+    pub(crate) fn covers(&self, permission: &Permission) -> bool {
+        self.permissions.iter().any(|pattern| permission.matches(pattern))
+    }
+
+    pub(crate) fn names(&self, invocation: &Invocation) -> bool {
+        self.commands.iter().any(|command| match self.decision {
+            Decision::Allow => invocation.starts_with(command, self.exact),
+            Decision::Ask | Decision::Deny => invocation.may_be(command, self.exact),
+        })
+    }
+
+    /// Whether all of the rule but its condition fits the effect.
+    pub(crate) fn fit(&self, effect: &Effect, matcher: &Matcher) -> Option<Fit> {
+        let fits_risk = match self.decision {
+            Decision::Allow => {
+                effect.risk <= self.risk.unwrap_or(Risk::High) && effect.target != Target::Unknown
+            }
+            // What guards the content of certain files does not hide their names.
+            _ if effect.nature == Nature::Listing && !self.targets.is_empty() => false,
+            _ => effect.risk >= self.risk.unwrap_or(Risk::Low),
+        };
+        let applies = fits_risk
+            && self.covers(&effect.permission)
+            && (self.commands.is_empty()
+                || effect
+                    .origin
+                    .invocation
+                    .iter()
+                    .flat_map(|run| run.and_runners())
+                    .any(|run| self.names(run)))
+            && self.workspace.as_ref().is_none_or(|workspace| matcher.is_workspace(workspace));
+        applies.then(|| matcher.fit(self, effect)).flatten()
+    }
+}
+
+fn words(command: &str) -> Result<Vec<String>, Problem> {
+    let words = shlex::split(command).filter(|words| !words.is_empty());
+    let words = words.ok_or_else(|| Problem::new("the command is empty, or has an unclosed quote"))?;
+    let bare: Vec<_> = command.split_whitespace().filter(|_| !command.contains(['\'', '"'])).collect();
+    if bare.last().is_some_and(|last| *last == "*" || last.ends_with(":*")) {
+        return Err(
+            Problem::new("a command has no wildcards").help("drop the `*`: further words may always follow")
+        );
+    }
+    if bare.iter().any(|word| matches!(*word, "&&" | "||" | "|" | ";")) {
+        return Err(
+            Problem::new("each command of a list or pipe is judged alone").help("list them one by one")
+        );
+    }
+    Ok(words)
+}

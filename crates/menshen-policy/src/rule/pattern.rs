@@ -1,0 +1,146 @@
+//! A rule's pattern for a target, and where on the disk it starts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::document::Problem;
+use crate::files::{Subtree, beneath};
+use crate::wildcard::{Case, expand_braces, has_wildcards, may_match_under, name_matches, path_matches};
+
+const MAX_BRACE_CHOICES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Base {
+    Root,
+    Home,
+    Workspace,
+    /// A bare name, or a pattern that starts with `**/`.
+    AnyDepth,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Pattern {
+    pub base: Base,
+    /// The pattern from its base.
+    text: String,
+    /// The length of the leading names that have no wildcards.
+    fixed_len: usize,
+    /// It ends in a plain name or a `/`, so it also stands for all that is under what it matches.
+    pub names_folder: bool,
+}
+
+impl Pattern {
+    pub fn compile(written: &str) -> Result<Vec<Self>, Problem> {
+        if written.is_empty() || written.starts_with('!') {
+            return Err(Problem::new("a pattern cannot be empty or negated")
+                .help("use `except` to leave targets out"));
+        }
+        if written.starts_with("$HOME") || written.starts_with("${") {
+            return Err(Problem::new("a pattern has no variables").help("write ~/ for the home"));
+        }
+        if written.contains("://") {
+            return Err(Problem::new("a target on the network is a host, not a URL")
+                .help("write, for example, *.example.com"));
+        }
+        if written.split('\\').skip(1).any(|after| after.starts_with(char::is_alphanumeric)) {
+            return Err(Problem::new("a backslash only escapes a wildcard").help("separate folders with /"));
+        }
+        let choices = expand_braces(written, MAX_BRACE_CHOICES).ok_or_else(|| {
+            Problem::new(format!("the braces stand for more than {MAX_BRACE_CHOICES} patterns"))
+        })?;
+        Ok(choices.iter().map(|choice| Self::of(choice)).collect())
+    }
+
+    fn of(written: &str) -> Self {
+        let (base, rest) = match written.split_once('/') {
+            None if written == "~" => (Base::Home, ""),
+            Some(("~", rest)) => (Base::Home, rest),
+            Some(("", rest)) => (Base::Root, rest),
+            _ if written.starts_with("./") || written.starts_with("../") || written == "." => {
+                (Base::Workspace, written)
+            }
+            None | Some(("**", _) | (_, "")) => (Base::AnyDepth, written),
+            Some(_) => (Base::Workspace, written),
+        };
+        let mut names: Vec<_> = rest.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        if base == Base::AnyDepth && names.first() != Some(&"**") {
+            names.insert(0, "**");
+        }
+        let fixed = names.iter().take_while(|name| !has_wildcards(name));
+        Self {
+            base,
+            fixed_len: fixed.map(|name| name.len() + 1).sum::<usize>().saturating_sub(1),
+            names_folder: written.ends_with('/') || names.last().is_none_or(|last| !has_wildcards(last)),
+            text: names.join("/"),
+        }
+    }
+
+    /// The leading names without wildcards, and the rest.
+    pub fn split(&self) -> (&str, &str) {
+        let (fixed, rest) = self.text.split_at_checked(self.fixed_len).unwrap_or(("", &self.text));
+        (fixed, rest.trim_start_matches('/'))
+    }
+
+    /// Matches a host, table or tool, or a program as it was spelled.
+    pub fn matches_name(&self, name: &str) -> bool {
+        let (pattern, name) = match self.base {
+            Base::AnyDepth => (self.text.trim_start_matches("**/"), Some(name)),
+            Base::Workspace => {
+                (self.text.as_str(), name.contains('/').then(|| name.trim_start_matches("./")))
+            }
+            Base::Root => (self.text.as_str(), name.strip_prefix('/')),
+            Base::Home => return false,
+        };
+        name.is_some_and(|name| name_matches(pattern, name, Case::Any))
+    }
+}
+
+/// A pattern, placed on the disk.
+pub(super) struct Placed<'a> {
+    /// The path that `rest` starts from.
+    pub anchor: String,
+    pub rest: &'a str,
+    pub covers_under: bool,
+    pub case: Case,
+    /// A folder whose own path takes no part in a match.
+    pub skipped: Option<&'a str>,
+}
+
+impl Placed<'_> {
+    fn relative<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let start = path.get(..self.anchor.len())?;
+        let is_anchor =
+            start == self.anchor || (self.case == Case::Any && start.eq_ignore_ascii_case(&self.anchor));
+        let relative = beneath(start, path).filter(|_| is_anchor)?;
+        Some(self.skipped.and_then(|folder| beneath(folder, path)).unwrap_or(relative))
+    }
+
+    pub fn matches(&self, path: &str) -> bool {
+        let Some(relative) = self.relative(path) else { return false };
+        let above =
+            || std::iter::once("").chain(relative.match_indices('/').map(|(end, _)| &relative[..end]));
+        path_matches(self.rest, relative, self.case)
+            || (self.covers_under && above().any(|folder| path_matches(self.rest, folder, self.case)))
+    }
+
+    pub fn may_match_under(&self, folder: &str) -> bool {
+        beneath(folder, &self.anchor).is_some()
+            || self.relative(folder).is_some_and(|relative| may_match_under(self.rest, relative, self.case))
+            || self.matches(folder)
+    }
+
+    /// Whether all that the subtree could hold matches.
+    pub fn contains(&self, tree: &Subtree) -> bool {
+        let root = tree.root.as_str();
+        if (self.covers_under || self.rest.ends_with("**")) && self.matches(root) {
+            return true;
+        }
+        // `src/**/*.py` contains a walk of `src` that keeps to `*.py`.
+        let Some((folders, name)) = self.rest.rsplit_once('/').filter(|(folders, _)| folders.ends_with("**"))
+        else {
+            return false;
+        };
+        self.relative(root).is_some_and(|relative| path_matches(folders, relative, self.case))
+            && (name == "*"
+                || tree.filter.selection().is_some_and(|kept| kept.iter().all(|kept| *kept == name)))
+    }
+}
