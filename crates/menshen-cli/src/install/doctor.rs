@@ -123,16 +123,17 @@ fn examine_answers(probe: &Probe, reinstall: impl Fn(String) -> Problem, report:
     let unusable =
         |what: &str, got: &str| reinstall(format!("The hook's answer to {what} is unusable: {got}"));
     let harmless = format!("`{HARMLESS}`");
-    let problem = match probe.shell_call(HARMLESS) {
-        Answer::Passes => None,
-        Answer::Unusable(got) => Some(unusable(&harmless, &got)),
+    // A hook that fails here would pass the checks below for the wrong reason.
+    match probe.shell_call(HARMLESS) {
+        Answer::Passes => report.check(&format!("The hook lets {harmless} through."), None),
+        Answer::Unusable(got) => return report.fail(&unusable(&harmless, &got)),
         Answer::Blocks(message) => {
             let mut problem = reinstall(format!("The hook blocks even {harmless}:\n{message}"));
-            problem.fix = format!("Correct what the message names. Has menshen moved? {}", problem.fix);
-            Some(problem)
+            problem.fix =
+                format!("Correct what that message names. If the binary has moved: {}", problem.fix);
+            return report.fail(&problem);
         }
-    };
-    report.check(&format!("The hook lets {harmless} through."), problem);
+    }
 
     let forbidden = (format!("`{FORBIDDEN}`"), probe.shell_call(FORBIDDEN));
     for (what, answer) in [forbidden, ("a malformed event".to_owned(), probe.malformed_event())] {

@@ -56,7 +56,7 @@ pub fn find(settings: &Settings, scope: Scope, places: &Places) -> Vec<Problem> 
         }
     }
     if settings.host() == Host::Codex {
-        problems.extend(missing_trust(settings, scope, places));
+        problems.extend(codex_obstacle(settings, scope, places));
     }
     problems
 }
@@ -83,7 +83,7 @@ fn read_setting(file: &Path, setting: &str) -> Option<Value> {
     }
 }
 
-fn missing_trust(settings: &Settings, scope: Scope, places: &Places) -> Option<Problem> {
+fn codex_obstacle(settings: &Settings, scope: Scope, places: &Places) -> Option<Problem> {
     let trust = match Trust::open(places) {
         Ok(trust) => trust,
         Err(error) => return Some(Problem::new(format!("{error:#}"), "Correct that file.")),
@@ -92,8 +92,16 @@ fn missing_trust(settings: &Settings, scope: Scope, places: &Places) -> Option<P
         let what = format!("Codex skips the {} hook, which is untrusted or disabled there.", hook.event);
         return Some(Problem::reinstall(what, Host::Codex, scope));
     }
-    (scope == Scope::Project && !trust.covers_project(&places.project)).then(|| {
-        let what = format!("Codex ignores the hooks of {} until you trust it.", places.project.display());
+    if scope == Scope::User {
+        return None;
+    }
+    let project = &places.project;
+    if !project.join(".codex").is_dir() {
+        let what = "Codex ignores a project's hooks in a worktree that has no .codex folder.";
+        return Some(Problem::new(what, format!("Make that folder in {}.", project.display())));
+    }
+    (!places.main_checkout.iter().chain([project]).any(|root| trust.covers_project(root))).then(|| {
+        let what = format!("Codex ignores the hooks of {} until you trust it.", project.display());
         Problem::new(what, "Start `codex` in that folder and agree to trust it.")
     })
 }

@@ -1,8 +1,8 @@
 //! Finds a host's files on this machine, from the environment and the current folder,
 //! the way the host itself would.
 
-use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -26,6 +26,8 @@ pub struct Places {
     pub config: PathBuf,
     /// The git root of the current folder, else that folder.
     pub project: PathBuf,
+    /// Set where the project is a linked worktree and the host takes its hooks from here.
+    pub main_checkout: Option<PathBuf>,
     pub current: PathBuf,
 }
 
@@ -34,6 +36,7 @@ impl Places {
         let spec = spec::of(host);
         let current = env::current_dir().context("cannot find the current folder")?;
         let project = current.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&current);
+        let main_checkout = main_checkout_of(project).filter(|_| spec.prefers_main_checkout);
         let (variable, subfolder) = spec.config_variable;
         let config = match path_in(variable) {
             Some(moved) => {
@@ -47,14 +50,16 @@ impl Places {
                 .with_context(|| format!("cannot find your home folder. Set HOME or {variable}."))?
                 .join(spec.config_folder),
         };
-        Ok(Self { spec, config, project: project.to_owned(), current })
+        Ok(Self { spec, config, project: project.to_owned(), main_checkout, current })
     }
 
     /// The file that holds the hook.
     pub fn settings(&self, scope: Scope) -> PathBuf {
         match scope {
             Scope::User => self.config.join(self.spec.user_file),
-            Scope::Project => self.project.join(self.spec.project_file),
+            Scope::Project => {
+                self.main_checkout.as_ref().unwrap_or(&self.project).join(self.spec.project_file)
+            }
         }
     }
 
@@ -66,6 +71,14 @@ impl Places {
             Place::Variable(name) => path_in(name).into_iter().collect(),
         }
     }
+}
+
+/// A linked worktree's `.git` is a file that points to `MAIN/.git/worktrees/NAME`.
+fn main_checkout_of(worktree: &Path) -> Option<PathBuf> {
+    let link = fs::read_to_string(worktree.join(".git")).ok()?;
+    let git_folder = worktree.join(link.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+    let worktrees = git_folder.parent().filter(|folder| folder.ends_with(".git/worktrees"))?;
+    Some(worktrees.parent()?.parent()?.to_owned())
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

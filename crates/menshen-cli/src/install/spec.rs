@@ -15,6 +15,8 @@ pub struct Spec {
     pub config_folder: &'static str,
     pub user_file: &'static str,
     pub project_file: &'static str,
+    /// In a linked git worktree, the project's hooks are read from the main checkout.
+    pub prefers_main_checkout: bool,
     pub syntax: Syntax,
     pub accepts_byte_order_mark: bool,
     /// What a new settings file holds before it has hooks.
@@ -93,6 +95,7 @@ const CLAUDE: Spec = Spec {
     user_file: "settings.json",
     // Unlike settings.json, this one is personal, and still applies when Claude Code starts in a subfolder.
     project_file: ".claude/settings.local.json",
+    prefers_main_checkout: false,
     syntax: Syntax::Json,
     accepts_byte_order_mark: true,
     blank: "{}\n",
@@ -147,6 +150,7 @@ const CODEX: Spec = Spec {
     config_folder: ".codex",
     user_file: "hooks.json",
     project_file: ".codex/hooks.json",
+    prefers_main_checkout: true,
     accepts_byte_order_mark: false,
     other_events: &["PostToolUse", "SessionStart"],
     switches: &[
@@ -179,6 +183,7 @@ const GEMINI: Spec = Spec {
     config_folder: ".gemini",
     user_file: "settings.json",
     project_file: ".gemini/settings.json",
+    prefers_main_checkout: false,
     syntax: Syntax::JsonWithComments,
     accepts_byte_order_mark: false,
     blank: "{}\n",
@@ -219,6 +224,7 @@ const COPILOT: Spec = Spec {
     config_folder: ".copilot",
     user_file: "hooks/menshen.json",
     project_file: ".github/hooks/menshen.json",
+    prefers_main_checkout: false,
     syntax: Syntax::Json,
     accepts_byte_order_mark: false,
     blank: "{\n  \"version\": 1\n}\n",
