@@ -45,6 +45,8 @@ pub struct Program {
 pub struct Meaning {
     /// The role of its value, if it takes one.
     pub value: Option<Role>,
+    /// A name comes before its value, as in `--arg name value`.
+    pub named: bool,
     pub operands: Option<Words<Operand>>,
     pub default: Option<String>,
     pub does: Words<Deed>,
@@ -59,14 +61,14 @@ vocabulary! {
     Role, "role" {
         Text = "text", Read = "read", Write = "write", Edit = "edit", Delete = "delete", List = "list",
         Names = "names", Copy = "copy", Move = "move", Link = "link", Destination = "destination", Into = "into",
-        Extract = "extract", Directory = "directory",
+        Extract = "extract", Suffix = "suffix", Archive = "archive", Directory = "directory",
         Include = "include", Exclude = "exclude", ExcludeDir = "exclude-dir", Glob = "glob",
         FileType = "file-type", Depth = "depth",
         Url = "url", Host = "host", Method = "method", Data = "data",
         Command = "command", Shell = "shell", Script = "script", Code = "code",
         Sed = "sed", Awk = "awk", Sql = "sql", Database = "database", Patch = "patch", Strip = "strip",
         Variable = "variable",
-        Revision = "revision", Pathspec = "pathspec", Checkout = "checkout", Remote = "remote",
+        Revision = "revision", Checkout = "checkout", Remote = "remote",
         Setting = "setting", Override = "override",
     }
 }
@@ -88,12 +90,12 @@ vocabulary! {
     Trait, "trait" {
         Inert = "inert", InOrder = "in-order", SharedFlags = "shared-flags", Bundled = "bundled",
         Recursive = "recursive", Follow = "follow", SkipHidden = "skip-hidden", SkipIgnored = "skip-ignored",
-        SearchesInput = "searches-input", Suffixed = "suffixed", MakesFolders = "makes-folders",
+        SearchesInput = "searches-input", Pathspecs = "pathspecs", HasScript = "has-script", HasTarget = "has-target", Creates = "creates", Suffixed = "suffixed", MakesFolders = "makes-folders",
         Symbolic = "symbolic", NoTargetFolder = "no-target-folder", Mirror = "mirror",
         RemotePaths = "remote-paths", Sends = "sends", Saves = "saves",
         Transparent = "transparent", Joins = "joins", Elsewhere = "elsewhere",
         Sqlite = "sqlite", Postgres = "postgres", Mysql = "mysql",
-        Shell = "shell", Find = "find", Xargs = "xargs", Env = "env",
+        Shell = "shell", Posix = "posix", Find = "find", Xargs = "xargs", Env = "env",
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Files, Kind, beneath, parent};
+use super::{Files, Kind, beneath, parent, tidy};
 
 #[derive(Clone, Debug, Default)]
 pub struct MemoryFiles {
@@ -37,7 +37,7 @@ impl MemoryFiles {
 
 impl Files for MemoryFiles {
     fn kind(&self, path: &str) -> Option<Kind> {
-        self.nodes.get(path).map(|(kind, _)| *kind)
+        self.nodes.get(&tidy(path)).map(|(kind, _)| *kind)
     }
 
     fn link_target(&self, path: &str) -> Option<String> {

@@ -34,14 +34,17 @@ pub enum Links {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NameRule {
+    /// Takes the name even if it is hidden or ignored.
     Include(String),
+    /// Takes the name unless it is skipped as hidden or ignored.
+    Narrow(String),
     Exclude(String),
 }
 
 /// It may let through more than the program would reach, but never less.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Filter {
-    /// The last rule that matches a name decides. Including overrides `skip_hidden` and `skip_ignored`.
+    /// The last rule that matches a name decides.
     pub names: Vec<NameRule>,
     /// A name that no rule matches is left out.
     pub only_included: bool,
@@ -63,28 +66,31 @@ impl Filter {
     /// Keeps only names that match one of the patterns.
     pub fn named(patterns: impl IntoIterator<Item = String>) -> Self {
         Self {
-            names: patterns.into_iter().map(NameRule::Include).collect(),
+            names: patterns.into_iter().map(NameRule::Narrow).collect(),
             only_included: true,
             ..Self::default()
         }
     }
 
-    /// `Some(true)` if a rule includes the name, `Some(false)` if one excludes it.
-    pub(super) fn ruling(&self, name: &str) -> Option<bool> {
-        self.names.iter().rev().find_map(|rule| match rule {
-            NameRule::Include(pattern) => name_matches(pattern, name, Case::Any).then_some(true),
-            NameRule::Exclude(pattern) => name_matches(pattern, name, Case::Exact).then_some(false),
+    pub(super) fn ruling(&self, name: &str) -> Option<&NameRule> {
+        self.names.iter().rev().find(|rule| match rule {
+            NameRule::Include(pattern) | NameRule::Narrow(pattern) => name_matches(pattern, name, Case::Any),
+            NameRule::Exclude(pattern) => name_matches(pattern, name, Case::Exact),
         })
     }
 
+    pub(super) fn insists_on(&self, name: &str) -> bool {
+        matches!(self.ruling(name), Some(NameRule::Include(_)))
+    }
+
     pub fn admits_name(&self, name: &str) -> bool {
-        self.ruling(name).unwrap_or(!self.only_included)
+        self.ruling(name).map_or(!self.only_included, |rule| !matches!(rule, NameRule::Exclude(_)))
     }
 
     /// The patterns that pick files by name. `None` if nearly any name passes, as with `*` or `*.*`.
     pub fn selection(&self) -> Option<Vec<&str>> {
         let included = self.names.iter().filter_map(|rule| match rule {
-            NameRule::Include(pattern) => Some(pattern.as_str()),
+            NameRule::Include(pattern) | NameRule::Narrow(pattern) => Some(pattern.as_str()),
             NameRule::Exclude(_) => None,
         });
         let patterns: Vec<_> = included.collect();

@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
         if relative.is_empty() {
             return filter.admits_name(name);
         }
-        filter.ruling(name).unwrap_or_else(|| !filter.only_included && !self.is_skipped(relative, name, kind))
+        filter.insists_on(name) || (filter.admits_name(name) && !self.is_skipped(relative, name, kind))
     }
 
     fn enters(&mut self, relative: &str) -> bool {
@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
         let name = relative.rsplit('/').next().unwrap_or_default();
         filter.max_depth.is_none_or(|depth| relative.split('/').count() < depth)
             && !filter.skipped_folders.iter().any(|pattern| path_matches(pattern, relative, Case::Exact))
-            && (filter.ruling(name) == Some(true) || !self.is_skipped(relative, name, Kind::Folder))
+            && (filter.insists_on(name) || !self.is_skipped(relative, name, Kind::Folder))
     }
 
     fn is_skipped(&mut self, relative: &str, name: &str, kind: Kind) -> bool {
@@ -159,6 +159,10 @@ impl<'a> Walk<'a> {
         let hidden = filter.skip_hidden && name.starts_with('.');
         if !filter.skip_ignored {
             return hidden;
+        }
+        // A tool that obeys git's ignore files stays out of git's own folder.
+        if name == ".git" {
+            return true;
         }
         match self.ignores.mention(&join(self.source, relative), kind == Kind::Folder) {
             Some(mention) => mention == Mention::Ignored,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::knowledge::PACKAGE_FOLDERS;
 use super::risk::{CHANGES_MENSHEN, READS_SECRET, Rating, administration, rating};
 use super::{Place, Places};
-use crate::Risk::{Critical, High, Medium};
+use crate::Risk::{self, Critical, High, Medium};
 use crate::files::{Contents, Flow, Kind, LastLink, Links, ResolvedPath, Subtree, join, parent};
 use crate::{Effect, Nature, Permission, Target};
 
@@ -62,6 +62,40 @@ impl Places<'_> {
             rating = administration(CHANGES_MENSHEN);
         }
         access.effect(Target::Path(path), rating)
+    }
+
+    /// An effect on a repository through git, which has the risk of writing in its working tree, or `least`.
+    pub fn assess_git(
+        &self,
+        access: Access,
+        root: &ResolvedPath,
+        least: Risk,
+        phrase: &'static str,
+    ) -> Effect {
+        let by_place = self.rate(if access == Access::Read { access } else { Access::Write }, root);
+        let git = ResolvedPath::trusted(join(root.as_str(), ".git"));
+        access.effect(Target::Path(git), Rating { risk: by_place.risk.max(least), phrase, ..by_place })
+    }
+
+    /// An access to a path of which only the end is known. The end may be enough to tell a secret or a setting.
+    pub fn assess_ending(&self, access: Access, ending: &str, is_recursive: bool) -> Effect {
+        let path = join("/?", ending.trim_start_matches('/'));
+        let rating = match access {
+            Access::Read if self.is_secret(&path) => {
+                rating(Critical, "Reads a file whose name marks it as a secret")
+            }
+            Access::Write | Access::Delete if self.is_protected(&path) || path.ends_with("/menshen.toml") => {
+                administration("Changes a file whose name marks it as Menshen's settings")
+            }
+            Access::Write
+                if self.runs_later(&path)
+                    || self.runs_later(&join(self.layout.home.as_str(), ending.trim_start_matches('/'))) =>
+            {
+                rating(Critical, "Writes a file whose name marks it as one that is run later")
+            }
+            _ => return access.of_unknown(is_recursive),
+        };
+        access.effect(Target::Unknown, rating)
     }
 
     fn hangs_on(&self, protected: &str, path: &ResolvedPath) -> bool {
@@ -210,7 +244,12 @@ impl Places<'_> {
             return;
         }
         let git = join(self.layout.root.as_str(), ".git");
-        let own_git = join(tree.root.as_str(), ".git");
+        // A copy in temp is no one's repository, and git is checked before it runs there.
+        let own_git = if self.place(&tree.root) == Place::Temp {
+            git.clone()
+        } else {
+            join(tree.root.as_str(), ".git")
+        };
         let git_files =
             ["hooks", "config", ""].into_iter().flat_map(|name| [join(&git, name), join(&own_git, name)]);
         let settings = ["settings.json", "settings.local.json", "hooks.json", "config.toml"];

@@ -144,6 +144,13 @@ impl<'a> Places<'a> {
         }
     }
 
+    /// Whether an agent could write the path without being asked much. It spares the look-up of other worktrees.
+    pub fn is_scratch_or_workspace(&self, path: &str) -> bool {
+        self.workspaces.iter().any(|folder| folder.contains(path))
+            || (!self.layout.home.contains(path)
+                && TEMP_FOLDERS.iter().any(|folder| beneath(folder, path).is_some()))
+    }
+
     pub fn place(&self, path: &ResolvedPath) -> Place {
         self.locate(path.as_str()).0
     }

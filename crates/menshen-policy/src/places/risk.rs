@@ -125,7 +125,7 @@ impl Places<'_> {
         self.layout.state.as_ref().is_some_and(|state| state.contains(path))
     }
 
-    fn runs_later(&self, path: &str) -> bool {
+    pub(super) fn runs_later(&self, path: &str) -> bool {
         lists_path(GIT_START_UP_FILES, from_root(path), Case::Any)
             || lists_path(SYSTEM_START_UP_FILES, from_root(path), Case::Any)
             || beneath(self.layout.home.as_str(), path)

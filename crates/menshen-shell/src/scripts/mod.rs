@@ -7,8 +7,7 @@ pub mod sed;
 
 use std::collections::HashSet;
 
-/// Stands for a run of digits whose value is not known.
-const DIGITS: char = '\u{FDD0}';
+use crate::marks::NUMBER as DIGITS;
 
 /// Something that a script does, besides filtering its input. Paths are as the script gives them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

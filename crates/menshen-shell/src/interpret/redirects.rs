@@ -1,0 +1,139 @@
+//! Redirects: the files that they open, and what becomes of a command's input and output.
+
+use menshen_policy::{Access, Permission};
+
+use super::state::Courses;
+use super::{Input, Interpreter, State};
+use crate::expand::Arg;
+use crate::marks;
+use crate::programs::network_effect;
+use crate::syntax::{Redirect, RedirectKind, Word};
+use crate::touch::At;
+
+#[derive(Default)]
+struct Streams {
+    input: Option<Input>,
+    is_output_taken: bool,
+    /// Error messages are mixed into the output.
+    is_output_mixed: bool,
+    /// The commands of `> >(…)` are described with unknown input, so they only have to learn of fetched text.
+    feeds_command: bool,
+}
+
+impl Interpreter<'_> {
+    pub(super) fn redirected(
+        &mut self,
+        redirects: &[Redirect],
+        mut state: State,
+        work: impl FnOnce(&mut Self, State) -> Courses,
+    ) -> Courses {
+        if redirects.is_empty() {
+            return work(self, state);
+        }
+        let mut streams = Streams::default();
+        for redirect in redirects {
+            self.redirect(redirect, &mut state, &mut streams);
+        }
+        // A redirect that fails skips its command.
+        let skipped = state.clone();
+        let input = streams.input.unwrap_or_else(|| self.input.clone());
+        let (mut ends, printed) = self.capture(|this| this.with_input(input, |this| work(this, state)));
+        if redirects.iter().any(may_fail) {
+            ends.push((skipped, super::Status::Failed));
+        }
+        if streams.feeds_command && printed.contains(marks::FETCHED) {
+            self.unknown_code(&printed, &redirects[0].span);
+        }
+        if streams.is_output_mixed {
+            self.print(marks::unknown_from(&printed));
+        } else if !streams.is_output_taken {
+            self.print(printed);
+        }
+        ends
+    }
+
+    fn redirect(&mut self, redirect: &Redirect, state: &mut State, streams: &mut Streams) {
+        let descriptor = redirect.descriptor.as_deref();
+        if let Some(name) = descriptor.filter(|name| crate::syntax::is_name(name)) {
+            self.assign(state, name, marks::NUMBER.to_string(), &redirect.span);
+        }
+        let number = descriptor.map(|text| text.parse::<u32>().unwrap_or(u32::MAX));
+        let mut input = None;
+        match &redirect.kind {
+            RedirectKind::Heredoc(body) => {
+                input = Some(Input::Text(
+                    body.get().map(|body| self.expand_text(body, state)).unwrap_or_default().into(),
+                ));
+            }
+            RedirectKind::HereString(word) => {
+                input = Some(Input::Text((self.expand_text(word, state) + "\n").into()))
+            }
+            RedirectKind::Input(word) => input = Some(self.open(word, state, &[Access::Read])),
+            RedirectKind::Both(word) => input = Some(self.open(word, state, &[Access::Read, Access::Write])),
+            RedirectKind::Output(word) | RedirectKind::AllOutput(word) => {
+                let effects_before = self.effects.len();
+                self.open(word, state, &[Access::Write]);
+                streams.feeds_command |= self.effects[effects_before..]
+                    .iter()
+                    .any(|effect| effect.permission == Permission::SHELL_RUN);
+                if number.unwrap_or(1) == 1 {
+                    streams.is_output_taken = true;
+                    streams.is_output_mixed |=
+                        word.bare().is_some_and(|path| path.starts_with("/dev/") && path != "/dev/null");
+                }
+            }
+            RedirectKind::CopyInput(word) | RedirectKind::CopyOutput(word) => {
+                let is_output = matches!(redirect.kind, RedirectKind::CopyOutput(_));
+                let source = word.bare().map(|text| text.trim_end_matches('-'));
+                if !source.is_some_and(|source| source.bytes().all(|byte| byte.is_ascii_digit())) {
+                    self.open(word, state, &[if is_output { Access::Write } else { Access::Read }]);
+                }
+                match (number.unwrap_or(is_output.into()), source) {
+                    (0, _) => streams.input = Some(Input::Text(marks::UNKNOWN.to_string().into())),
+                    (1, Some("2")) => streams.is_output_mixed = true,
+                    (2, Some("1")) => streams.is_output_mixed |= !streams.is_output_taken,
+                    (1 | 2, _) => (streams.is_output_mixed, self.has_odd_descriptors) = (true, true),
+                    _ => streams.is_output_mixed = true,
+                }
+            }
+        }
+        match number.unwrap_or(0) {
+            _ if input.is_none() => {}
+            0 => streams.input = input,
+            1 | 2 => self.has_odd_descriptors = true,
+            _ => {}
+        }
+    }
+
+    /// Returns what reading the file would give.
+    fn open(&mut self, word: &Word, state: &mut State, accesses: &[Access]) -> Input {
+        let at = At { cwd: state.folder(), invocation: None };
+        let mut input = Input::Text(marks::UNKNOWN.to_string().into());
+        for file in self.expand_words(std::slice::from_ref(word), state) {
+            if let Some(address) =
+                ["/dev/tcp/", "/dev/udp/"].iter().find_map(|prefix| file.text.strip_prefix(prefix))
+            {
+                self.emit(network_effect(Permission::NET_WRITE, address), &file.span, None);
+                input = Input::Text(marks::FETCHED.to_string().into());
+                continue;
+            }
+            // Zsh reads `>!` as an operator, and the file's name comes after it.
+            let file = if file.text.starts_with('!') { Arg::unknown(&file.span) } else { file };
+            accesses.iter().for_each(|access| self.touch(&at, *access, &file, None));
+            input = match self.pipe(&file.text) {
+                Some(text) => Input::Text(text),
+                None => Input::File(file.text),
+            };
+        }
+        input
+    }
+}
+
+fn may_fail(redirect: &Redirect) -> bool {
+    match &redirect.kind {
+        RedirectKind::Heredoc(_) | RedirectKind::HereString(_) => false,
+        RedirectKind::Output(word) | RedirectKind::AllOutput(word) => word.bare() != Some("/dev/null"),
+        RedirectKind::CopyOutput(word) => !matches!(word.bare(), Some("1" | "2")),
+        _ => true,
+    }
+}

@@ -1,0 +1,262 @@
+//! One run of a program: finds its entry, reads its arguments, and describes what each does in its role.
+
+mod arguments;
+mod files;
+mod find;
+mod flags;
+mod git;
+mod git_config;
+mod languages;
+mod narrow;
+mod network;
+mod output;
+mod table;
+mod transfer;
+mod verbs;
+mod walk;
+mod wrappers;
+
+use arguments::{Given, Reading};
+use menshen_policy::files::{Filter, Kind, LastLink, join, parent};
+use menshen_policy::program::{Role, Trait, Verb};
+use menshen_policy::{Access, Effect, Invocation, Permission, Place, ResolvedPath, Risk, Target};
+pub use narrow::{Narrowing, offer_retries};
+pub use network::{file_of_url, network_effect};
+pub use verbs::whole_environment;
+pub use walk::add_glob;
+
+use crate::expand::Arg;
+use crate::interpret::{Input, Interpreter, Launch, State};
+use crate::marks;
+use crate::syntax::Span;
+use crate::touch::At;
+
+/// A program named by a path in one of these is the program of that name.
+const SYSTEM_BIN_FOLDERS: [&str; 8] = [
+    "/bin",
+    "/sbin",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/opt/homebrew/bin",
+    "/opt/local/bin",
+];
+
+/// Builtins that are programs too, and do the same there.
+const BUILTIN_PROGRAMS: [&str; 7] = ["echo", "printf", "test", "[", "true", "false", "pwd"];
+
+pub struct Run<'a> {
+    pub reading: Reading<'a>,
+    /// The program as it was spelled.
+    pub program: &'a str,
+    pub arguments: &'a [Arg],
+    /// Where it works, after any `directory` argument.
+    pub at: At,
+    /// Where it was started, then each folder that it changed to, with the place of that argument.
+    folders: Vec<(usize, Option<ResolvedPath>)>,
+    pub walk: Option<Filter>,
+    pub state: &'a State,
+    pub launch: &'a Launch,
+}
+
+impl Run<'_> {
+    pub fn span(&self) -> &Span {
+        &self.launch.span
+    }
+
+    /// Programs differ on whether a folder change applies to the words before it, so both readings count.
+    fn places_for(&self, given: &Given) -> Vec<At> {
+        let before = self.folders.iter().rev().find(|(at, _)| *at <= given.position.unwrap_or(0));
+        let before =
+            before.map(|(_, cwd)| cwd).filter(|cwd| **cwd != self.at.cwd && !given.arg.text.starts_with('/'));
+        before
+            .map(|cwd| At { cwd: cwd.clone(), ..self.at.clone() })
+            .into_iter()
+            .chain([self.at.clone()])
+            .collect()
+    }
+}
+
+impl Interpreter<'_> {
+    pub fn program(&mut self, word: &Arg, arguments: &[Arg], state: &State, launch: &Launch) {
+        let (folder, name) = word
+            .text
+            .rsplit_once('/')
+            .map_or((None, word.text.as_str()), |(folder, name)| (Some(folder), name));
+        let is_installed = folder
+            .map_or_else(|| !self.is_shadowed(name, state), |folder| SYSTEM_BIN_FOLDERS.contains(&folder));
+        if is_installed && BUILTIN_PROGRAMS.contains(&name) {
+            let words: Vec<_> = [word.with(name)].into_iter().chain(arguments.iter().cloned()).collect();
+            return drop(self.launch(&words, state.clone(), launch));
+        }
+        let exact = table::lookup(self.context, name).filter(|_| !name.contains(' '));
+        // `python3.15` and `mkfs.new` do at least what their families do.
+        let entry = exact.or_else(|| {
+            table::lookup(self.context, name.split(['.', ' ']).next()?)
+                .filter(|_| folder.is_none() || is_installed)
+        });
+        let mut reading = match entry {
+            Some(entry) if entry.program.traits.iter().any(|change| change.name == Trait::Find) => {
+                Reading::default()
+            }
+            Some(entry) => arguments::read(self.context, entry, arguments, &self.input, &launch.span),
+            None => {
+                let operands =
+                    arguments.iter().filter(|arg| !arg.text.starts_with('-')).map(|arg| arg.text.clone());
+                Reading::of_unknown(operands.collect(), arguments.to_vec())
+            }
+        };
+        let is_find = entry.is_some() && reading.name.is_empty();
+        if !is_installed || exact.is_none() {
+            reading.verbs.push((Verb::Run, None));
+            reading.prints = None;
+        }
+        let program = if is_installed { name } else { &word.text };
+        let at = At { cwd: state.folder(), invocation: None };
+        let mut run = Run {
+            reading,
+            program,
+            arguments,
+            folders: vec![(0, at.cwd.clone())],
+            at,
+            walk: None,
+            state,
+            launch,
+        };
+        self.change_folders(&mut run);
+        run.at.invocation = Some(self.invocation(&run, name));
+        run.walk = walk::filter_of(&run.reading);
+        self.secrets_reached.clear();
+        if is_find {
+            self.verbs(&run);
+            return self.find(&run);
+        }
+        self.act(&run);
+    }
+
+    fn act(&mut self, run: &Run) {
+        let reading = &run.reading;
+        if let Some(first) = reading.unknown.first().filter(|_| !reading.does(Verb::Run)) {
+            let phrase = match marks::is_known(&first.text) {
+                true => "Runs {} with an argument that Menshen does not know",
+                false => "Runs {} with an argument that is known only when it runs",
+            };
+            self.runs_unseen(run, phrase, &first.span);
+        }
+        self.verbs(run);
+        let is_fetching = self.network(run);
+        self.files(run);
+        self.transfer(run);
+        self.git_operands(run);
+        self.languages(run);
+        self.note_narrowing(run);
+        let may_hand_on = reading.does(Verb::Run)
+            || reading.in_role(Role::Script).chain(reading.in_role(Role::Code)).next().is_some();
+        let handed_on = reading
+            .given
+            .iter()
+            .filter(|given| may_hand_on && given.role == Role::Text && given.position.is_some());
+        let mentioned: Vec<_> =
+            reading.unknown.iter().chain(handed_on.map(|given| &given.arg)).cloned().collect();
+        self.mentions(&mentioned, run.state, Some(&run.at));
+        if !self.wrapped(run) {
+            let printed = self.printed(run, is_fetching);
+            self.print(printed);
+        }
+    }
+
+    pub fn runs_unseen(&mut self, run: &Run, phrase: impl Into<std::borrow::Cow<'static, str>>, span: &Span) {
+        let effect =
+            Effect::new(Permission::SHELL_RUN, Target::name(marks::shown(run.program)), Risk::Medium, phrase);
+        self.emit(effect, span, run.at.invocation.as_ref());
+    }
+
+    /// Whether the agent could have put a program of this name on the `PATH`, as in `node_modules/.bin`.
+    fn is_shadowed(&self, name: &str, state: &State) -> bool {
+        let places = self.context.places;
+        let at = At { cwd: state.folder(), invocation: None };
+        let folders = self.writable_path.get_or_init(|| {
+            let path = (self.context.variable)("PATH").unwrap_or_else(|| "/usr/bin".to_owned());
+            let is_writable =
+                |folder: &&str| !folder.starts_with('/') || places.is_scratch_or_workspace(folder);
+            path.split(':')
+                .filter(is_writable)
+                .map(|folder| if folder.is_empty() { "." } else { folder }.to_owned())
+                .collect()
+        });
+        folders.iter().any(|folder| {
+            self.resolve(&at, &join(folder, name), LastLink::Keep).is_none_or(|path| {
+                places.files.kind(path.as_str()).is_some() || self.changes.was_written(path.as_str())
+            })
+        })
+    }
+
+    fn change_folders(&mut self, run: &mut Run) {
+        for given in run.reading.given.iter().filter(|given| given.role == Role::Directory) {
+            let path = Some(given.arg.text.as_str()).filter(|path| marks::is_known(path));
+            run.at.cwd = path.and_then(|path| self.resolve(&run.at, path, LastLink::Follow));
+            let position = run.arguments.iter().position(|arg| arg.span == given.arg.span).unwrap_or(0);
+            run.folders.push((position + 1, run.at.cwd.clone()));
+        }
+    }
+
+    fn invocation(&mut self, run: &Run, name: &str) -> std::sync::Arc<Invocation> {
+        let known = |text: &str| marks::is_known(text).then(|| text.to_owned());
+        let is_fed_code = run
+            .reading
+            .in_role(Role::Script)
+            .any(|script| script.text == "-" || script.text.starts_with("/dev/"))
+            && self.input != Input::Inherited;
+        let is_at_home =
+            run.at.cwd.as_ref().is_some_and(|cwd| self.context.places.place(cwd) == Place::Workspace);
+        let is_plain = is_at_home && !run.state.is_tampered && !is_fed_code;
+        let invocation = Invocation {
+            words: [name]
+                .into_iter()
+                .chain(run.arguments.iter().map(|arg| arg.text.as_str()))
+                .map(known)
+                .collect(),
+            operands: run.reading.operands.iter().map(|text| known(text)).collect(),
+            vouchable_as: known(run.program).filter(|_| is_plain && !run.launch.is_foreign),
+            runner: run.launch.runner.clone().filter(|_| is_plain),
+        };
+        self.intern(invocation, run.span())
+    }
+
+    /// Unseen code is taken to read the files that its arguments name, and to change Menshen's if it names those.
+    pub fn mentions(&mut self, arguments: &[Arg], state: &State, at: Option<&At>) {
+        let at = at.cloned().unwrap_or_else(|| At { cwd: state.folder(), invocation: None });
+        let places = self.context.places;
+        for (index, arg) in arguments.iter().enumerate() {
+            if arg.text.rsplit('/').next() == Some("menshen")
+                && let Some(subcommand) = arguments.get(index + 1)
+                && table::lookup(self.context, &format!("menshen {}", subcommand.text)).is_some()
+            {
+                let launch = Launch { span: arg.span.clone(), runner: None, is_foreign: true };
+                self.nested(&arg.span, |this| this.launch(&arguments[index..], state.clone(), &launch));
+            }
+            let text = arg
+                .text
+                .split_once('=')
+                .filter(|_| arg.text.starts_with('-'))
+                .map_or(arg.text.as_str(), |(_, value)| value);
+            let text = text.trim_start_matches('@');
+            let is_path = marks::is_known(text) && !text.starts_with('-') && !text.contains('\n');
+            let Some(path) = is_path.then(|| self.resolve(&at, text, LastLink::Follow)).flatten() else {
+                continue;
+            };
+            let kind = places.files.kind(path.as_str());
+            let is_in_folder =
+                || parent(path.as_str()).is_some_and(|folder| places.files.kind(folder).is_some());
+            if text.contains(['.', '/'])
+                && path.spellings().any(|spelling| places.is_protected(spelling))
+                && is_in_folder()
+            {
+                self.emit(places.assess_path(Access::Write, path), &arg.span, at.invocation.as_ref());
+            } else if kind == Some(Kind::File) {
+                self.emit(places.assess_path(Access::Read, path), &arg.span, at.invocation.as_ref());
+            }
+        }
+    }
+}

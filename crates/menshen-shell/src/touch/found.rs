@@ -1,0 +1,79 @@
+//! The paths that `find`, `grep -l` or `git ls-files` prints, kept as the subtrees that it walks.
+
+use menshen_policy::files::{Flow, Kind, LastLink, Links};
+use menshen_policy::{ResolvedPath, Subtree};
+
+use super::{At, Spot};
+use crate::interpret::Interpreter;
+use crate::limits::MAX_WORDS;
+use crate::marks;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Found {
+    pub trees: Vec<Subtree>,
+    /// Files that were named outright.
+    pub paths: Vec<ResolvedPath>,
+    /// The folder that the printed paths start from, unless all are absolute.
+    pub relative_to: Option<ResolvedPath>,
+    pub has_folders: bool,
+    pub has_links: bool,
+    /// Where in the command line `! -name …` would leave a file out.
+    pub narrow_at: Option<usize>,
+}
+
+impl Interpreter<'_> {
+    /// The mark that stands for these paths.
+    pub fn mark_found(&mut self, found: Found) -> char {
+        let index = self
+            .found
+            .iter()
+            .rev()
+            .take(16)
+            .position(|known| *known == found)
+            .map(|back| self.found.len() - 1 - back);
+        marks::found(index.unwrap_or_else(|| {
+            self.found.push(found);
+            self.found.len() - 1
+        }))
+    }
+
+    pub(super) fn found_spots(
+        &mut self,
+        at: &At,
+        index: usize,
+        last: LastLink,
+        is_recursive: bool,
+    ) -> Vec<Spot> {
+        let unknown = || vec![Spot::Unknown(String::new())];
+        let is_here = |found: &&Found| found.relative_to.is_none() || found.relative_to == at.cwd;
+        let Some(found) = self.found.get(index).filter(is_here) else { return unknown() };
+        let mut spots: Vec<_> = found.paths.iter().cloned().map(Spot::Path).collect();
+        for tree in &found.trees {
+            // A program that recurses takes each folder whole, whatever `find` left out under it.
+            if is_recursive && found.has_folders {
+                let Some(folders) = self.members(tree, |kind| kind == Kind::Folder) else { return unknown() };
+                spots.extend(folders.into_iter().map(Spot::Path));
+            }
+            let mut tree = tree.clone();
+            if found.has_links && last == LastLink::Follow && tree.filter.links != Links::Followed {
+                tree.filter.links = if is_recursive { Links::Followed } else { Links::Opened };
+            }
+            spots.push(Spot::Tree(tree));
+        }
+        spots
+    }
+
+    /// The topmost entries of a wanted kind. `None` if they are too many to take one by one.
+    pub fn members(&self, tree: &Subtree, is_wanted: impl Fn(Kind) -> bool) -> Option<Vec<ResolvedPath>> {
+        let files = self.context.places.files;
+        let mut paths = Vec::new();
+        let walked = tree.walk_from(files, tree.root.as_str(), &mut |entry| {
+            if !entry.admitted || !is_wanted(entry.kind) {
+                return Flow::Continue;
+            }
+            paths.push(ResolvedPath::resolve(files, &tree.root, entry.path, LastLink::Keep));
+            if paths.len() > MAX_WORDS { Flow::Stop } else { Flow::SkipFolder }
+        });
+        (walked.is_ok() && paths.len() <= MAX_WORDS).then(|| paths.into_iter().collect())?
+    }
+}
