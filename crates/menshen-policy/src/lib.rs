@@ -18,7 +18,7 @@ mod vocabulary;
 pub mod wildcard;
 
 pub use caller::{Caller, Mode, User};
-pub use decision::{Decision, Ground, Remedy, Request, Ruling, Verdict, decide, mode_that_allows};
+pub use decision::{Decision, Ground, Remedy, Request, Ruling, Verdict, decide};
 pub use document::{Document, MAX_POLICY_BYTES, PolicyError, Source, Test, did_you_mean};
 pub use effect::{Axis, Effect, Nature, Origin, Risk, Target};
 pub use files::{Files, ResolvedPath, Subtree};

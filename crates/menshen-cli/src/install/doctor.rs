@@ -27,7 +27,7 @@ pub fn doctor(only: Option<Host>) -> Result<ExitCode> {
         let checks_before = report.checks;
         examine_host(host, &mut report)?;
         if report.checks == checks_before {
-            say(&format!("{}: not wired. To guard it, run `menshen install {}`.", host.title(), host.name()));
+            say(format!("{}: not wired. To guard it, run `menshen install {}`.", host.title(), host.name()));
         }
     }
     say(&match report {
@@ -171,5 +171,5 @@ impl Report {
 }
 
 fn line(label: &str, text: &str) {
-    say(&format!("  {label:<4}  {}", text.replace('\n', "\n        ")));
+    say(format!("  {label:<4}  {}", text.replace('\n', "\n        ")));
 }

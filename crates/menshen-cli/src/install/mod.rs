@@ -10,9 +10,7 @@ mod places;
 mod probe;
 mod settings;
 mod spec;
-mod text_file;
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -24,6 +22,7 @@ pub use self::doctor::doctor;
 use self::places::Places;
 use self::settings::Settings;
 use crate::host::Host;
+use crate::output::say;
 
 /// Whose settings hold the hook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,20 +39,20 @@ pub fn install(host: Host, scope: Scope, policy: Option<&Path>) -> Result<ExitCo
     let changed = edit(&mut settings, &places, |settings| settings.wire(&command))?;
 
     let state = if changed { "now" } else { "already" };
-    say(&format!("Menshen's hook is {state} in {}.", settings.path().display()));
+    say(format!("Menshen's hook is {state} in {}.", settings.path().display()));
     if host == Host::Codex {
-        say(&format!("Codex's trust in that hook is recorded in {}.", Trust::path(&places).display()));
+        say(format!("Codex's trust in that hook is recorded in {}.", Trust::path(&places).display()));
     }
     if scope == Scope::Project {
         say("That file names a path on this machine, so keep it out of version control.");
     }
     for obstacle in obstacles::find(&settings, scope, &places) {
-        say(&format!("Warning: {} {}", obstacle.what, obstacle.fix));
+        say(format!("Warning: {} {}", obstacle.what, obstacle.fix));
     }
     for caveat in spec::of(host).caveats(scope) {
         say(caveat);
     }
-    say(&format!("Restart {}. To check the hook, run `menshen doctor {}`.", host.title(), host.name()));
+    say(format!("Restart {}. To check the hook, run `menshen doctor {}`.", host.title(), host.name()));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -63,10 +62,10 @@ pub fn uninstall(host: Host, scope: Scope) -> Result<ExitCode> {
     let mut settings = Settings::open(host, &places.settings(scope))?;
     let path = settings.path().display().to_string();
     if settings.ours().is_empty() {
-        say(&format!("{path} has no Menshen hook, so nothing was changed."));
+        say(format!("{path} has no Menshen hook, so nothing was changed."));
     } else {
         edit(&mut settings, &places, Settings::unwire)?;
-        say(&format!("Removed Menshen's hook from {path}. Restart {}.", host.title()));
+        say(format!("Removed Menshen's hook from {path}. Restart {}.", host.title()));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -86,9 +85,4 @@ fn edit(
     let mut trust = Trust::open(places)?;
     trust.follow(settings.path(), &before, &settings.hooks())?;
     Ok(settings.save()? | trust.save()?)
-}
-
-/// Prints a line. A closed pipe is no reason to stop, or to change the exit status.
-fn say(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }

@@ -14,8 +14,8 @@ use super::json_text::{JsonText, Syntax};
 use super::places::Places;
 use super::settings::{Hook, Settings};
 use super::spec::{self, Off, Switch};
-use super::text_file::TextFile;
 use crate::host::Host;
+use crate::text_file::TextFile;
 
 /// Something wrong and how to put it right, each in whole sentences.
 pub struct Problem {

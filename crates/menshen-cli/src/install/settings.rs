@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::command::{self, HookCommand};
 use super::json_text::JsonText;
 use super::spec::{self, Spec};
-use super::text_file::{TextFile, newline_of};
 use crate::host::Host;
+use crate::text_file::{TextFile, newline_of};
 
 /// Well past the hook's own deadline, because some hosts run the call when a hook times out.
 pub const TIMEOUT_SECONDS: u64 = 30;

@@ -132,9 +132,3 @@ fn by_table(mode: Mode, effect: &Effect) -> Decision {
         _ => Ask,
     }
 }
-
-/// The least lenient mode in which the table lets the effect through.
-pub fn mode_that_allows(effect: &Effect) -> Option<Mode> {
-    let modes = [Mode::Default, Mode::AcceptEdits, Mode::BypassPermissions];
-    modes.into_iter().find(|mode| by_table(*mode, effect) == Allow)
-}

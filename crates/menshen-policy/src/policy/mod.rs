@@ -56,6 +56,10 @@ impl Policy {
         self.agents.keys().map(String::as_str)
     }
 
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
     pub fn rules(&self) -> &[Rule] {
         &self.rules
     }

@@ -161,7 +161,7 @@ impl<'a> Expression<'a> {
                     "-maxdepth" => self.max_depth = self.value().and_then(|depth| depth.text.parse().ok()),
                     "-follow" => self.follows_links = true,
                     _ if is_in(WITH_VALUE) || (other.starts_with("-newer") && other.len() == 8) => {
-                        drop(self.value())
+                        self.value();
                     }
                     _ if is_in(PLAIN) => {}
                     _ => self.unknown = self.unknown.or(Some(word)),

@@ -1,0 +1,118 @@
+//! `menshen allow`: adds the narrowest rules that would have allowed a recorded call to the user's policy.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use menshen::Gate;
+use menshen::audit::Record;
+use menshen::policy::{Remedy, Risk};
+use serde_json::json;
+
+use crate::output::say;
+use crate::text_file::{TextFile, newline_of};
+
+#[derive(Args)]
+pub struct Options {
+    /// The request id, from the question, the refusal or `menshen audit list`
+    request_id: String,
+    /// Allow every command that starts with these words of it, such as "cargo test"
+    #[arg(long, value_name = "WORDS")]
+    prefix: Option<String>,
+}
+
+pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
+    let id = &options.request_id;
+    let entry = gate.log().decision_by_request(id)?.and_then(Record::into_decision);
+    let entry = entry.with_context(|| {
+        format!("the log has no call with the request id {id}. See `menshen audit list`.")
+    })?;
+    if entry.decision == "allow" {
+        say("That call was allowed, so no rule is needed.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Some(remedy) = entry.remedy else {
+        bail!(
+            "no allow rule can permit that call, which `{}` decided: {}\n`menshen check` says what would change the answer.",
+            entry.rule,
+            entry.reason
+        );
+    };
+    let mut remedies: Vec<Remedy> =
+        serde_json::from_value(remedy).context("the record's rules cannot be read")?;
+    if let Some(prefix) = &options.prefix {
+        widen(&mut remedies, prefix)?;
+    }
+
+    // Two of these at once would each miss the other's rule.
+    let state = gate.machine().state.folder();
+    let lock = fs::create_dir_all(state).and_then(|()| File::create(state.join("policy.lock")));
+    let _lock = lock
+        .and_then(|lock| lock.lock().map(|()| lock))
+        .with_context(|| format!("cannot lock {}", state.display()))?;
+    let mut files = gate.policy_files()?;
+    let file = TextFile::read(&files.main.path)?;
+    let before = if files.main.text.is_some() { file.text.clone() } else { files.main_text().to_owned() };
+    let existing: toml::Table = before.parse().unwrap_or_default();
+    let existing = existing.get("rules").and_then(toml::Value::as_table);
+    remedies.retain(|remedy| {
+        !existing
+            .iter()
+            .flat_map(|rules| rules.values())
+            .any(|rule| toml::Value::try_from(remedy).as_ref() == Ok(rule))
+    });
+    if remedies.is_empty() {
+        say(format!("{} allows that already.", file.path.display()));
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let is_taken = |name: &String| existing.is_some_and(|rules| rules.contains_key(name));
+    let name = (0..)
+        .map(|count| format!("allow-{id}{}", "+".repeat(count)))
+        .find(|name| !is_taken(name))
+        .unwrap_or_default();
+    let rules = rules_text(&name, &remedies)?;
+    let separator = if before.is_empty() || before.ends_with('\n') { "\n" } else { "\n\n" };
+    let after = before.clone() + &format!("{separator}{rules}").replace('\n', newline_of(&before));
+    (files.main.text, files.workspace) = (Some(after.clone()), None);
+    files
+        .check(&gate.machine().home)
+        .context("with the new rule the policy would be refused, so nothing was changed")?;
+    gate.record_administration(
+        "allow",
+        json!({ "request_id": id, "path": file.path.to_string_lossy(), "rules": remedies }),
+    )?;
+    file.replace(&after)?;
+
+    say(format!("Added to {}:\n\n{rules}", file.path.display()));
+    if remedies.iter().any(|remedy| remedy.risk == Risk::Critical) {
+        say(
+            "\nThis allows something that cannot be taken back, each time. Remove the rule when the step is done.",
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn widen(remedies: &mut [Remedy], prefix: &str) -> Result<()> {
+    let wanted = shlex::split(prefix)
+        .filter(|words| !words.is_empty())
+        .context("`--prefix` needs the first words of a command")?;
+    let starts_so = |remedy: &&mut Remedy| {
+        remedy.command.as_deref().and_then(shlex::split).is_some_and(|words| words.starts_with(&wanted))
+    };
+    let mut widened = remedies.iter_mut().filter(starts_so).peekable();
+    ensure!(widened.peek().is_some(), "no command of that call that needs a rule starts with `{prefix}`");
+    widened.for_each(|remedy| (remedy.command, remedy.exact) = (Some(prefix.to_owned()), false));
+    Ok(())
+}
+
+/// The first rule gets the name, and the others a number after it.
+pub fn rules_text(name: &str, remedies: &[Remedy]) -> Result<String> {
+    let tables = remedies.iter().enumerate().map(|(index, remedy)| {
+        let name = if index == 0 { name.to_owned() } else { format!("{name}-{}", index + 1) };
+        toml::to_string(&BTreeMap::from([("rules", BTreeMap::from([(name, remedy)]))]))
+    });
+    Ok(tables.collect::<Result<Vec<_>, _>>()?.join("\n"))
+}

@@ -1,0 +1,139 @@
+//! `menshen check`: a dry run of one call, or of a batch.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{ArgGroup, Args};
+use menshen::policy::{Decision, Ground, Mode, User, Verdict, did_you_mean};
+use menshen::{Call, Gate, Identity, Who};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::explain;
+
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("call").required(true).args(["tool", "shell", "batch"])))]
+pub struct Options {
+    /// A tool of the policy
+    tool: Option<String>,
+    /// Its arguments, as a JSON object
+    args: Option<String>,
+    /// A shell command line
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    shell: Option<String>,
+    /// Read one {"tool", "args"} a line, and print one verdict a line
+    #[arg(long)]
+    batch: bool,
+    /// plan, default, acceptEdits, dontAsk, askAll or bypassPermissions
+    #[arg(long, default_value = "default", value_parser = super::mode::parse)]
+    mode: Mode,
+    /// Judge as someone with this role. May be repeated
+    #[arg(long)]
+    role: Vec<String>,
+    /// Judge as this user
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// Judge as this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    tool: String,
+    #[serde(default)]
+    args: Map<String, Value>,
+}
+
+pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
+    let identity = identity(gate, &options)?;
+    let cwd = std::env::current_dir()?.to_string_lossy().into_owned();
+    let call = |Line { tool, args }| Call { tool, args, cwd: cwd.clone(), ..Call::default() };
+    let call = call(match (options.tool, options.shell) {
+        (Some(tool), _) => {
+            let args = options.args.as_deref().map(serde_json::from_str).transpose();
+            Line { tool, args: args.context("the arguments are not a JSON object")?.unwrap_or_default() }
+        }
+        (_, Some(command)) => {
+            Line { tool: "shell".to_owned(), args: Map::from_iter([("command".to_owned(), command.into())]) }
+        }
+        (None, None) => return batch(|line| gate.check(&identity, &call(line))),
+    });
+    let verdict = gate.check(&identity, &call);
+    if options.json {
+        let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&verdict)?);
+    } else {
+        explain::print(gate, &identity, &call, &verdict)?;
+    }
+    Ok(ExitCode::from(match verdict.decision {
+        Decision::Allow => 0,
+        Decision::Deny => 1,
+        Decision::Ask => 3,
+    }))
+}
+
+fn identity(gate: &Gate, options: &Options) -> Result<Identity> {
+    let policy = &gate.policy().map_err(|error| anyhow!("{error}"))?.policy;
+    if let Some(role) = options.role.iter().find(|role| !policy.role_names().any(|known| known == *role)) {
+        bail!("unknown role `{role}`: {}", did_you_mean(role, policy.role_names()));
+    }
+    let is_host = |agent: &str| <crate::host::Host as clap::ValueEnum>::from_str(agent, false).is_ok();
+    if let Some(agent) = options
+        .agent
+        .as_ref()
+        .filter(|agent| !is_host(agent) && !policy.agent_names().any(|known| known == *agent))
+    {
+        bail!("unknown agent `{agent}`: {}", did_you_mean(agent, policy.agent_names()));
+    }
+    let who = match options.role.as_slice() {
+        [] => Who::Local(options.user.clone()),
+        roles => Who::Given(User {
+            id: options.user.clone().unwrap_or_else(|| "this user".to_owned()),
+            roles: roles.to_vec(),
+            ..User::default()
+        }),
+    };
+    Ok(Identity { who, agent: options.agent.clone(), session: None, mode: options.mode })
+}
+
+/// A line that cannot be read is refused in its place, so that verdicts stay in step with calls.
+fn batch(check: impl Fn(Line) -> Verdict) -> Result<ExitCode> {
+    let (mut input, mut output) =
+        (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+        if bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        let line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        if !line.is_empty() {
+            let unreadable = |error| {
+                Verdict::refusal(
+                    Ground::InvalidArguments,
+                    format!("Line {number} is not a call of at most {} MiB: {error}.", MAX_LINE_BYTES >> 20),
+                )
+            };
+            serde_json::to_writer(
+                &mut output,
+                &serde_json::from_slice(line).map_or_else(unreadable, &check),
+            )?;
+            output.write_all(b"\n")?;
+        }
+        // A program that waits for each verdict must get it.
+        if input.buffer().is_empty() {
+            output.flush()?;
+        }
+    }
+    output.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,96 @@
+//! An answer in the form that each host enforces. Any other output, even a log line before it, makes hosts run
+//! the call.
+
+use std::io::{self, Write};
+use std::process;
+
+use menshen::policy::{Decision, Ground};
+use menshen::{Authorization, Held, Machine};
+use serde_json::{Value, json};
+
+use crate::host::Host;
+
+pub enum Answer {
+    /// The host's own settings decide.
+    Silence,
+    Decided(Decision, String),
+    /// Menshen could not do its work.
+    Failure(String),
+}
+
+impl Answer {
+    pub fn of(authorization: Authorization, machine: &Machine) -> Self {
+        match authorization {
+            Authorization::Deferred => Self::Silence,
+            Authorization::Permit(permit) => {
+                Self::Decided(Decision::Allow, format!("Menshen: {}", permit.verdict().reason))
+            }
+            Authorization::Refused(held) if held.verdict.ground == Ground::Failure => {
+                Self::Failure(held.verdict.reason)
+            }
+            Authorization::Ask(held) => {
+                let ending = allow_line(&held, machine)
+                    .map(|line| format!(" To stop being asked about this, run: {line}"));
+                Self::Decided(
+                    Decision::Ask,
+                    format!("Menshen: {}{}", held.verdict.reason, ending.unwrap_or_default()),
+                )
+            }
+            Authorization::Refused(held) => {
+                let needs_person = held.verdict.decision == Decision::Ask;
+                let ending = match (allow_line(&held, machine), needs_person) {
+                    (Some(line), true) => format!(" That needs the user's approval, and this host cannot ask. The user can permit it by running, in their own terminal: {line}"),
+                    (None, true) => " That needs the user's approval, and this host cannot ask. Ask the user to do this step, or to change the rule or mode that holds it.".to_owned(),
+                    (Some(line), false) if held.verdict.held().all(|(effect, _)| effect.retry.is_none()) => format!(" The user can permit it by running: {line}"),
+                    (_, false) => String::new(),
+                };
+                Self::Decided(
+                    Decision::Deny,
+                    format!("Menshen refused this. {}{ending}", held.verdict.reason),
+                )
+            }
+        }
+    }
+
+    /// Prints the answer and ends the process. Holding the output until then keeps the watchdog from adding a second.
+    pub fn give(self, host: Host) -> ! {
+        let mut output = io::stdout().lock();
+        let (json, mut status) = match &self {
+            Self::Silence => (None, 0),
+            Self::Decided(decision, reason) => (dialect(host, *decision, reason), 0),
+            Self::Failure(reason) => (dialect(host, Decision::Deny, reason), 2),
+        };
+        if json.is_some_and(|json| output.write_all(format!("{json}\n").as_bytes()).is_err()) {
+            status = 2;
+        }
+        if status != 0 {
+            let reason =
+                if let Self::Failure(reason) = &self { reason } else { "Menshen could not give its answer." };
+            let _ = writeln!(io::stderr(), "{reason}");
+        }
+        process::exit(status)
+    }
+}
+
+fn allow_line(held: &Held, machine: &Machine) -> Option<String> {
+    let policy = machine.named_policy.as_ref().map(|path| path.to_string_lossy());
+    let policy = policy
+        .as_deref()
+        .and_then(|path| shlex::try_quote(path).ok())
+        .map(|path| format!(" --policy {path}"));
+    held.has_remedy.then(|| format!("menshen allow {}{}", held.request_id, policy.unwrap_or_default()))
+}
+
+fn dialect(host: Host, decision: Decision, reason: &str) -> Option<Value> {
+    match (host, decision) {
+        // Codex counts an allow as a failure, and Gemini does nothing with one.
+        (Host::Codex | Host::Gemini, Decision::Allow) => None,
+        (Host::Claude | Host::Codex, _) => Some(
+            json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason } }),
+        ),
+        (Host::Gemini, _) => Some(json!({ "decision": decision, "reason": reason })),
+        (Host::Copilot, _) => {
+            Some(json!({ "permissionDecision": decision, "permissionDecisionReason": reason }))
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A host's event, read into what the gate needs. Hosts spell the same fields in different ways, and some run each
+//! other's hooks, so every spelling is accepted from each.
+
+use anyhow::{Context, Result, bail, ensure};
+use menshen::policy::Mode;
+use menshen::{Call, Door, Identity, Outcome, Who};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::tools;
+use crate::host::Host;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    BeforeCall,
+    AfterCall,
+    AfterFailure,
+    SessionStart,
+    Other,
+}
+
+/// Events that carry a tool, but that come only after the call was judged.
+const ECHOES: [&str; 2] = ["permissionrequest", "permissiondenied"];
+
+pub struct Event {
+    pub host: Host,
+    pub moment: Moment,
+    fields: Map<String, Value>,
+}
+
+impl Event {
+    pub fn parse(host: Host, named: Option<&str>, bytes: &[u8]) -> Result<Self> {
+        let fields = serde_json::from_slice(bytes).context("the event is not a JSON object")?;
+        let mut event = Self { host, moment: Moment::Other, fields };
+        let name = event.text(&["hook_event_name"]).or(named).map(str::to_ascii_lowercase);
+        event.moment = match name.as_deref() {
+            None | Some("pretooluse" | "beforetool") => Moment::BeforeCall,
+            Some("posttooluse" | "aftertool") => Moment::AfterCall,
+            Some("posttoolusefailure") => Moment::AfterFailure,
+            Some("sessionstart") => Moment::SessionStart,
+            Some(other) if event.tool().is_some() && !ECHOES.contains(&other) => {
+                bail!("the event `{other}` is unknown")
+            }
+            Some(_) => Moment::Other,
+        };
+        Ok(event)
+    }
+
+    fn field(&self, names: &[&str]) -> Option<&Value> {
+        names.iter().find_map(|name| self.fields.get(*name))
+    }
+
+    pub fn text(&self, names: &[&str]) -> Option<&str> {
+        self.field(names)?.as_str()
+    }
+
+    fn tool(&self) -> Option<&str> {
+        self.text(&["tool_name", "toolName"]).filter(|name| !name.is_empty())
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        self.text(&["session_id", "sessionId"])
+    }
+
+    pub fn cwd(&self) -> Result<String> {
+        let cwd = match self.field(&["cwd"]) {
+            Some(cwd) => cwd.as_str().unwrap_or_default().to_owned(),
+            None => std::env::current_dir()?.to_string_lossy().into_owned(),
+        };
+        ensure!(cwd.starts_with('/'), "the event's `cwd` is not an absolute path");
+        Ok(cwd)
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity {
+            who: Who::Local(None),
+            agent: Some(self.host.name().to_owned()),
+            session: self.session().map(str::to_owned),
+            mode: Mode::of_host(self.text(&["permission_mode"])),
+        }
+    }
+
+    pub fn door(&self) -> Door {
+        Door {
+            is_hook: true,
+            // Codex takes an ask for a failure. Gemini waits for ever when no one is there, and does not say when.
+            can_ask: matches!(self.host, Host::Claude | Host::Copilot),
+            // In `auto`, and perhaps in a mode that is new, no one is prompted.
+            guards_by_itself: self.text(&["permission_mode"]).is_none_or(|mode| mode.parse::<Mode>().is_ok()),
+        }
+    }
+
+    pub fn call(&self) -> Result<Call> {
+        let tool = self.tool().context("the event names no tool")?;
+        let written =
+            self.field(&["tool_input", "toolArgs"]).context("the event has no arguments for the tool")?;
+        let parsed;
+        let input = match written {
+            Value::Object(input) => input,
+            // Copilot may send the arguments as JSON text, and sends a patch as it is.
+            Value::String(text) => {
+                parsed = serde_json::from_str(text)
+                    .unwrap_or_else(|_| Map::from_iter([("input".to_owned(), written.clone())]));
+                &parsed
+            }
+            _ => bail!("the tool's arguments are not an object"),
+        };
+        let mut call = match self.mcp_names(tool) {
+            Some((full, bare)) => Call {
+                tool: full,
+                bare_tool: Some(bare),
+                args: input.clone(),
+                cwd: self.cwd()?,
+                ..Call::default()
+            },
+            None => tools::call_of(self.host, tool, input, self.cwd()?)?,
+        };
+        // Two hosts give a call no id, so what it asks for has to stand for it.
+        let own = self.text(&["tool_use_id"]).map_or_else(|| format!("{tool} {written}"), str::to_owned);
+        let key = Sha256::new().chain_update(self.session().unwrap_or_default()).chain_update(own).finalize();
+        call.key = Some(hex::encode(&key[..12]));
+        Ok(call)
+    }
+
+    /// The name `mcp__SERVER__TOOL`, and the tool's own.
+    fn mcp_names(&self, tool: &str) -> Option<(String, String)> {
+        if let Some(context) = self.field(&["mcp_context"]) {
+            let (server, bare) = (context.get("server_name")?.as_str()?, context.get("tool_name")?.as_str()?);
+            return Some((format!("mcp__{server}__{bare}"), bare.to_owned()));
+        }
+        let (_, bare) = match self.host {
+            // Copilot joins the two with a dash, which its own tools never have.
+            Host::Copilot if !tool.starts_with("mcp__") => tool.rsplit_once('-')?,
+            _ => tool.strip_prefix("mcp__")?.split_once("__")?,
+        };
+        let server = tool.strip_suffix(bare)?.strip_suffix('-').filter(|_| !tool.starts_with("mcp__"));
+        Some((
+            server.map_or_else(|| tool.to_owned(), |server| format!("mcp__{server}__{bare}")),
+            bare.to_owned(),
+        ))
+    }
+
+    pub fn outcome(&self) -> Outcome<'_> {
+        let result =
+            self.field(&["tool_response", "toolResult", "tool_result", "error"]).unwrap_or(&Value::Null);
+        let text_of = |names: [&str; 2]| names.iter().find_map(|name| result.get(name)?.as_str());
+        let kind = text_of(["resultType", "result_type"]);
+        let last_line =
+            text_of(["textResultForLlm", "text_result_for_llm"]).and_then(|text| text.lines().last());
+        let has_failed = self.moment == Moment::AfterFailure
+            || result.get("error").is_some_and(|error| !error.is_null())
+            || ["isError", "interrupted"].iter().any(|flag| result.get(flag) == Some(&Value::Bool(true)))
+            || kind.is_some_and(|kind| kind != "success")
+            || last_line.is_some_and(|line| line.contains(" with exit code ") && !line.ends_with(" 0>"))
+            || (self.tool() == Some("run_shell_command")
+                && text_of(["llmContent"; 2]).is_some_and(|text| {
+                    text.lines().any(|line| line.starts_with("Exit Code: ") && line != "Exit Code: 0")
+                }));
+        Outcome {
+            is_success: !has_failed,
+            result,
+            duration_ms: self.field(&["duration_ms"]).and_then(Value::as_u64),
+        }
+    }
+}

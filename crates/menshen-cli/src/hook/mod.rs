@@ -1,0 +1,99 @@
+//! `menshen hook`: the door for agent hosts. Most hosts run a call when its hook fails, so every way of failing
+//! here, a panic and a missed deadline included, ends in an answer that blocks.
+
+mod answer;
+mod event;
+mod tools;
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{self, ExitCode};
+use std::time::Duration;
+use std::{env, panic, thread};
+
+use anyhow::{Context, Result, ensure};
+use menshen::{Gate, Machine};
+
+use self::answer::Answer;
+use self::event::{Event, Moment};
+use crate::host::Host;
+
+/// Well under the time after which a host gives up on a hook and runs the call.
+const DEADLINE: Duration = Duration::from_secs(5);
+const MAX_EVENT_BYTES: u64 = 64 << 20;
+
+/// `named` is the event's name, for a host whose events have none.
+pub fn run(host: Host, named: Option<&str>, policy: Option<&Path>) -> ExitCode {
+    panic::set_hook(Box::new(move |panic| block(host, &format!("it has a fault of its own ({panic})"))));
+    let watchdog = thread::Builder::new().stack_size(64 << 10).spawn(move || {
+        thread::sleep(DEADLINE);
+        block(host, &format!("it took more than {} s. Try a smaller step", DEADLINE.as_secs()));
+    });
+    let event = match watchdog.context("it cannot keep its deadline").and_then(|_| read_event(host, named)) {
+        Ok(event) => event,
+        Err(error) => block(host, &format!("{error:#}")),
+    };
+    match (respond(&event, policy), event.moment) {
+        (Ok(answer), _) => answer.give(host),
+        (Err(error), Moment::BeforeCall) => block(host, &format!("{error:#}")),
+        // Nothing is left to block, and status 2 would make some hosts withhold the result or end the session.
+        (Err(error), _) => {
+            crate::output::complain(&error);
+            process::exit(1)
+        }
+    }
+}
+
+fn block(host: Host, cause: &str) -> ! {
+    Answer::Failure(format!("Menshen could not judge this call, so it is blocked: {cause}.")).give(host)
+}
+
+fn read_event(host: Host, named: Option<&str>) -> Result<Event> {
+    let mut bytes = Vec::with_capacity(4096);
+    io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut bytes).context("the event cannot be read")?;
+    ensure!(bytes.len() as u64 <= MAX_EVENT_BYTES, "the event is larger than {} MiB", MAX_EVENT_BYTES >> 20);
+    Event::parse(host, named, &bytes)
+}
+
+fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
+    if event.moment == Moment::Other {
+        return Ok(Answer::Silence);
+    }
+    let machine = Machine::from_environment(policy)?;
+    let start = start_folder(event, &machine)?;
+    if event.moment == Moment::SessionStart {
+        machine.state.tidy();
+        return Ok(Answer::Silence);
+    }
+    let gate = Gate::open(machine, &start)?;
+    let (identity, call) = (event.identity(), event.call()?);
+    let answer = match event.moment {
+        Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), gate.machine()),
+        _ => gate.report(&identity, &call, &event.outcome()).map(|()| Answer::Silence)?,
+    };
+    // The process is about to end, and freeing a large policy takes longer than deciding with it.
+    std::mem::forget(gate);
+    Ok(answer)
+}
+
+/// Where the agent started. An event's own folder moves with the agent's `cd`, and so cannot name the workspace.
+fn start_folder(event: &Event, machine: &Machine) -> Result<PathBuf> {
+    let variable = match event.host {
+        Host::Claude => Some("CLAUDE_PROJECT_DIR"),
+        Host::Gemini => Some("GEMINI_PROJECT_DIR"),
+        Host::Copilot => Some("COPILOT_PROJECT_DIR"),
+        Host::Codex => None,
+    };
+    if let Some(start) = variable.and_then(env::var_os).map(PathBuf::from).filter(|start| start.is_absolute())
+    {
+        return Ok(start);
+    }
+    // A live Codex, which has its transcript here, runs hooks where it started.
+    let is_live_codex = event.host == Host::Codex
+        && event.text(&["transcript_path"]).is_some_and(|path| Path::new(path).exists());
+    let current = if is_live_codex { env::current_dir()? } else { event.cwd()?.into() };
+    Ok(match event.session() {
+        Some(session) => machine.state.start_of_session(event.host.name(), session, &current)?,
+        None => current,
+    })
+}

@@ -1,0 +1,24 @@
+//! Why Menshen could not do its work. At a gate, each of these is a refusal.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use menshen_policy::PolicyError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error("{}", .0.iter().map(PolicyError::to_string).collect::<Vec<_>>().join("\n"))]
+    FailedTests(Vec<PolicyError>),
+    #[error(transparent)]
+    Audit(#[from] menshen_audit::Error),
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("cannot find your home folder. Set HOME to an absolute path.")]
+    NoHome,
+}
+
+pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Io { action, path: path.to_owned(), cause }
+}

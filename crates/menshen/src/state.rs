@@ -1,0 +1,159 @@
+//! The state folder. Besides the log it holds small JSON files, each replaced whole, so that a hook needs no lock
+//! and no database to read them.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use menshen_audit::Log;
+use menshen_policy::Mode;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+use crate::error::cannot;
+
+const VERSION: u32 = 1;
+/// Sessions and caches that are older than this are dropped.
+const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+#[derive(Clone, Debug)]
+pub struct State {
+    folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    v: u32,
+    /// What the file's name is the hash of.
+    key: String,
+    value: T,
+}
+
+/// The hash of several parts, none of which can pass for the end of another.
+pub(crate) fn hash_of(parts: &[&[u8]]) -> String {
+    let hasher = parts.iter().fold(Sha256::new(), |hasher, part| {
+        hasher.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
+    });
+    hex::encode(hasher.finalize())
+}
+
+impl State {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn log(&self) -> Result<Log, Error> {
+        Ok(Log::open(&self.folder.join("audit"))?)
+    }
+
+    /// A folder that is not there yet will be the user's.
+    pub(crate) fn is_own(&self) -> bool {
+        fs::metadata(&self.folder)
+            .map_or(true, |metadata| metadata.uid() == rustix::process::geteuid().as_raw())
+    }
+
+    /// The hash of the content that was accepted at this path.
+    pub(crate) fn trusted(&self, policy: &Path) -> Result<Option<String>, Error> {
+        self.get("trust", &policy.to_string_lossy())
+    }
+
+    pub(crate) fn set_trusted(&self, policy: &Path, hash: Option<&str>) -> Result<(), Error> {
+        self.set("trust", &policy.to_string_lossy(), hash)
+    }
+
+    /// The modes that a person has imposed on all agents, and on this session.
+    pub(crate) fn imposed_modes(&self, session: Option<&str>) -> Result<Vec<Mode>, Error> {
+        let keys = [Some("*".to_owned()), session.map(|session| format!("session {session}"))];
+        keys.iter().flatten().filter_map(|key| self.get("modes", key).transpose()).collect()
+    }
+
+    /// Clearing the mode of all agents clears that of each session too.
+    pub(crate) fn impose_mode(&self, session: Option<&str>, mode: Option<Mode>) -> Result<(), Error> {
+        match (session, mode) {
+            (None, None) => absent_is_fine(fs::remove_dir_all(self.folder.join("modes")))
+                .map_err(cannot("clear", &self.folder)),
+            (None, _) => self.set("modes", "*", mode),
+            (Some(session), _) => self.set("modes", &format!("session {session}"), mode),
+        }
+    }
+
+    /// The folder in which a session was first seen, which is `current` for a new one.
+    pub fn start_of_session(&self, agent: &str, session: &str, current: &Path) -> Result<PathBuf, Error> {
+        let key = format!("{agent} {session}");
+        if let Some(start) = self.get("sessions", &key)? {
+            return Ok(start);
+        }
+        self.set("sessions", &key, Some(current.to_string_lossy()))?;
+        Ok(current.to_owned())
+    }
+
+    /// Drops what has been idle for months and can be made again.
+    pub fn tidy(&self) {
+        let entries =
+            ["sessions", "cache"].into_iter().flat_map(|area| fs::read_dir(self.folder.join(area))).flatten();
+        for entry in entries.flatten() {
+            let age = entry
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            if age.is_some_and(|age| age > KEPT_FOR) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    fn path_of(&self, area: &str, key: &str) -> PathBuf {
+        self.folder.join(area).join(format!("{}.json", &hash_of(&[key.as_bytes()])[..32]))
+    }
+
+    fn get<T: DeserializeOwned>(&self, area: &str, key: &str) -> Result<Option<T>, Error> {
+        let path = self.path_of(area, key);
+        let read = || match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => match serde_json::from_slice::<Stored<T>>(&bytes?) {
+                Ok(Stored { v: VERSION, value, .. }) => Ok(Some(value)),
+                _ => Err(io::Error::other("it is damaged or from a later Menshen. Remove it, or upgrade.")),
+            },
+        };
+        read().map_err(cannot("read", &path))
+    }
+
+    fn set<T: Serialize>(&self, area: &str, key: &str, value: Option<T>) -> Result<(), Error> {
+        let path = self.path_of(area, key);
+        match value {
+            Some(value) => self.write_json(&path, &Stored { v: VERSION, key: key.to_owned(), value }),
+            None => absent_is_fine(fs::remove_file(&path)).map_err(cannot("remove", &path)),
+        }
+    }
+
+    pub(crate) fn write_json(&self, path: &Path, value: &impl Serialize) -> Result<(), Error> {
+        let json = serde_json::to_vec(value).map_err(io::Error::other);
+        json.and_then(|json| replace(path, &json, true)).map_err(cannot("write", path))
+    }
+}
+
+/// A reader sees the old content or the new, never a part. With `is_durable`, that holds after a power cut too.
+pub(crate) fn replace(path: &Path, bytes: &[u8], is_durable: bool) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    if is_durable {
+        file.as_file().sync_data()?;
+    }
+    file.persist(path)?;
+    Ok(())
+}
+
+fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
