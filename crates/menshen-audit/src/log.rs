@@ -1,0 +1,84 @@
+//! The log's handle, and the one way to write to it.
+//! Nothing about the chain is cached: each append reads the head under the lock, so none can be stale.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use crate::error::{Error, cannot};
+use crate::folder::{Folder, open_private};
+use crate::line::Head;
+use crate::redact::Key;
+use crate::tail::{Tail, Tear};
+use crate::{Entry, Redactor, shrink};
+
+const SEGMENT_LIMIT: u64 = 64 << 20;
+
+/// An audit log. Any number of threads and processes may use one folder at once.
+#[derive(Debug)]
+pub struct Log {
+    pub(crate) folder: Folder,
+    segment_limit: u64,
+    key: Key,
+}
+
+impl Log {
+    /// Touches no file: the folder is created by the first write.
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        // A later change of directory must not move the log.
+        let folder = std::path::absolute(folder).map_err(cannot("find", folder))?;
+        Ok(Self { folder: Folder(folder), segment_limit: SEGMENT_LIMIT, key: Key::default() })
+    }
+
+    /// Sets the size at which a segment is sealed. The default is 64 MiB.
+    #[must_use]
+    pub fn with_segment_limit(self, bytes: u64) -> Self {
+        Self { segment_limit: bytes.max(1), ..self }
+    }
+
+    /// `is_secret_name` adds to the built-in names. It gets each name in upper snake case.
+    pub fn redactor<'a>(&'a self, is_secret_name: &'a dyn Fn(&str) -> bool) -> Redactor<'a> {
+        Redactor::new(&self.folder, &self.key, is_secret_name)
+    }
+
+    /// Once this returns `Ok`, the record survives the process, though not a power cut.
+    pub fn append(&self, entry: &Entry) -> Result<(), Error> {
+        let entry = shrink::to_json(entry)?;
+        let path = self.folder.current();
+        let open = || open_private(&path).map_err(cannot("open", &path));
+
+        let lock = self.folder.lock_to_write()?;
+        let mut file = open()?;
+        let tail = Tail::of_current(&self.folder, &file, &path)?;
+        let now = Timestamp::now();
+        let (mut head, mut out) = (tail.head, Vec::with_capacity(entry.len() + 256));
+        if !tail.torn.is_empty() {
+            (head, out) = start_repair(&file, &path, &tail, now)?;
+        } else if tail.finished >= self.segment_limit {
+            self.folder.seal(head.seq, &lock)?;
+            file = open()?;
+        }
+        head.extend(now, &entry, &mut out);
+        file.write_all(&out).map_err(cannot("write to", &path))
+    }
+}
+
+/// Returns the bytes that end a torn line and record the repair, with the head that they lead to.
+fn start_repair(file: &File, path: &Path, tail: &Tail, now: Timestamp) -> Result<(Head, Vec<u8>), Error> {
+    let Tear { repair, head } = Tear::judge(&tail.torn, tail.head)
+        .map_err(|cause| Error::DamagedEnd { file: path.to_owned(), cause })?;
+    let kept = repair.kept;
+    let mut out = Vec::new();
+    let head = head.extend(now, &shrink::to_json(&Entry::Repair(repair))?, &mut out);
+    if kept {
+        out.insert(0, b'\n');
+    } else {
+        // The torn line's `{` stays and opens the repair record. So if this writer dies too, the log
+        // is still torn, rather than clean with bytes silently gone.
+        file.set_len(tail.finished + 1).map_err(cannot("repair", path))?;
+        out.remove(0);
+    }
+    Ok((head, out))
+}
