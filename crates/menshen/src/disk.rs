@@ -36,6 +36,19 @@ pub(crate) fn read_regular(path: &std::path::Path, limit: u64) -> std::io::Resul
     Ok(bytes)
 }
 
+impl Disk {
+    pub(crate) fn try_entries(&self, folder: &str, visit: &mut dyn FnMut(&str, Kind)) -> std::io::Result<()> {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            // An entry that has just gone has no type.
+            if let Ok(file_type) = entry.file_type() {
+                visit(&entry.file_name().to_string_lossy(), kind_of(file_type));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Files for Disk {
     fn kind(&self, path: &str) -> Option<Kind> {
         fs::symlink_metadata(path).ok().map(|metadata| kind_of(metadata.file_type()))
@@ -46,11 +59,7 @@ impl Files for Disk {
     }
 
     fn entries(&self, folder: &str, visit: &mut dyn FnMut(&str, Kind)) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if let Ok(file_type) = entry.file_type() {
-                visit(&entry.file_name().to_string_lossy(), kind_of(file_type));
-            }
-        }
+        let _ = self.try_entries(folder, visit);
     }
 
     fn read(&self, path: &str) -> Option<String> {

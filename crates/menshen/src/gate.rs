@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use crate::disk::Disk;
 use crate::judge::Judge;
 use crate::machine::{os_user, text_of};
+use crate::outlines::RememberingDisk;
 use crate::record::{Request, decision_entry};
+use crate::state::hash_of;
 use crate::{
     Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles,
     Who,
@@ -28,6 +30,7 @@ pub struct Gate {
     /// Read when a call first needs it. A policy that is faulty refuses every call, on the record.
     policy: OnceLock<Result<(PolicyFiles, LoadedPolicy), Error>>,
     is_policy_kept: OnceLock<()>,
+    disk: OnceLock<RememberingDisk>,
 }
 
 struct Judgement {
@@ -49,7 +52,14 @@ impl Gate {
     /// A gate for an agent that started in the folder `start`.
     pub fn open(machine: Machine, start: &Path) -> Result<Self, Error> {
         let (layout, log) = (machine.layout(&Disk, start), machine.state.log()?);
-        Ok(Self { machine, layout, log, policy: OnceLock::new(), is_policy_kept: OnceLock::new() })
+        Ok(Self {
+            machine,
+            layout,
+            log,
+            policy: OnceLock::new(),
+            is_policy_kept: OnceLock::new(),
+            disk: OnceLock::new(),
+        })
     }
 
     pub fn machine(&self) -> &Machine {
@@ -119,6 +129,7 @@ impl Gate {
             .map(str::to_owned),
             ..decision_entry(&self.log, secrets, &request, call, &verdict, remedies.as_deref())
         };
+        self.disk.get().into_iter().for_each(RememberingDisk::save);
         let has_remedy = entry.remedy.is_some();
         let held = |verdict, has_remedy| Held { request_id: request.id.clone(), verdict, has_remedy };
         match self.keep_policy(&request.user).and_then(|()| Ok(self.log.append(&Entry::Decision(entry))?)) {
@@ -202,12 +213,16 @@ impl Gate {
         door: Door,
         wants_remedies: bool,
     ) -> Result<Judgement, Box<Verdict>> {
-        let policy = &self.policy().map_err(failure)?.policy;
+        let LoadedPolicy { policy, hash, .. } = self.policy().map_err(failure)?;
+        let files = self.disk.get_or_init(|| {
+            let name = hash_of(&[hash.as_bytes(), self.layout.root.as_str().as_bytes()]);
+            RememberingDisk::new(self.machine.state.folder().join(format!("cache/{name}.folders")))
+        });
         let variable = |name: &str| env::var(name).ok();
         let judge = Judge {
             policy,
             layout: &self.layout,
-            files: &Disk,
+            files,
             variable: &variable,
             now: Timestamp::now().as_second(),
         };

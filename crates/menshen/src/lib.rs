@@ -9,6 +9,7 @@ mod gate;
 mod judge;
 mod load;
 mod machine;
+mod outlines;
 mod policy_tests;
 mod record;
 mod state;

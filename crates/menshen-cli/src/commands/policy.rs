@@ -39,7 +39,7 @@ pub fn run(gate: &Gate, command: &Command) -> Result<ExitCode> {
         Command::Show => show(&files)?,
         _ => {
             let (tools, rules) =
-                (counted(policy.tool_names().count(), "tool"), counted(policy.rules().len(), "rule"));
+                (counted(policy.tool_names().count(), "tool"), counted(policy.rules().count(), "rule"));
             say(format!("{} is sound: {tools}, {rules}, {}.", origin(&files), counted(passed, "test")));
             policy.notes.iter().for_each(say);
         }

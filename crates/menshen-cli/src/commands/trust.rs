@@ -38,12 +38,11 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
 
     say(format!("Trusted {}, until it changes.", path.display()));
     let is_new = |name: &str| {
-        without.rules().iter().filter(|rule| rule.name == name).count()
-            < with.rules().iter().filter(|rule| rule.name == name).count()
+        without.rules().filter(|rule| rule.name == name).count()
+            < with.rules().filter(|rule| rule.name == name).count()
     };
     let rules = with
         .rules()
-        .iter()
         .filter(|rule| rule.decision == Decision::Allow && is_new(&rule.name))
         .map(|rule| rule.name.as_str());
     let tools = with.tool_names().filter(|name| without.tool(name).is_none());

@@ -101,7 +101,7 @@ impl Judge<'_> {
 
     /// Every rule is tried, so that their order cannot matter. A condition that fails denies, whatever its rule.
     fn strictest_rule(&self, effect: &Effect) -> Option<Ruling> {
-        let rulings = self.policy.rules.iter().filter_map(|rule| {
+        let rulings = self.policy.rules.about(effect).filter_map(|rule| {
             let fit = rule.fit(effect, &self.matcher)?;
             let name = rule.name.clone();
             match rule.when.as_ref().map_or(Ok(true), |when| when.holds(&self.facts)) {

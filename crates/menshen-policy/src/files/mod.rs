@@ -20,6 +20,13 @@ pub enum Kind {
     Special,
 }
 
+impl Kind {
+    /// Whether a walk could go on through it.
+    pub fn leads_on(self) -> bool {
+        matches!(self, Self::Folder | Self::Link)
+    }
+}
+
 /// Paths are absolute. What the user cannot see counts as absent, since the call could not reach it either.
 pub trait Files {
     /// Does not follow a symlink at the end of the path.
@@ -34,11 +41,11 @@ pub trait Files {
 
     fn is_executable(&self, path: &str) -> bool;
 
-    /// At least the folders, the links, and the files whose names pass `is_secret`. The test is the same in every
+    /// At least the folders, the links, and the files whose names pass `is_notable`. The test is the same in every
     /// call for one policy, so the answer can be remembered.
-    fn outline(&self, folder: &str, is_secret: &dyn Fn(&str) -> bool, visit: &mut dyn FnMut(&str, Kind)) {
+    fn outline(&self, folder: &str, is_notable: &dyn Fn(&str) -> bool, visit: &mut dyn FnMut(&str, Kind)) {
         self.entries(folder, &mut |name, kind| {
-            if matches!(kind, Kind::Folder | Kind::Link) || is_secret(name) {
+            if kind.leads_on() || is_notable(name) {
                 visit(name, kind);
             }
         });

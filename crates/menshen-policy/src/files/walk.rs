@@ -44,14 +44,14 @@ impl Subtree {
         Walk::new(self, files).run(start, None, visit)
     }
 
-    /// A quicker walk, which may leave out files whose names fail `is_secret`.
+    /// A quicker walk, which may leave out files whose names fail `is_notable`.
     pub(crate) fn walk_outline(
         &self,
         files: &dyn Files,
-        is_secret: &dyn Fn(&str) -> bool,
+        is_notable: &dyn Fn(&str) -> bool,
         visit: &mut dyn FnMut(&Entry) -> Flow,
     ) -> Result<(), TooLarge> {
-        Walk::new(self, files).run(self.root.as_str(), Some(is_secret), visit)
+        Walk::new(self, files).run(self.root.as_str(), Some(is_notable), visit)
     }
 
     /// The first admitted path at or under `start` that passes the test.
@@ -85,7 +85,7 @@ impl<'a> Walk<'a> {
     fn run(
         &mut self,
         start: &str,
-        is_secret: Option<&dyn Fn(&str) -> bool>,
+        is_notable: Option<&dyn Fn(&str) -> bool>,
         visit: &mut dyn FnMut(&Entry) -> Flow,
     ) -> Result<(), TooLarge> {
         let Some(start) = beneath(self.tree.root.as_str(), start) else { return Ok(()) };
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
             }
             let mut queue = |name: &str, kind: Kind| {
                 seen += 1;
-                if matches!(kind, Kind::Folder | Kind::Link) || self.tree.filter.admits_name(name) {
+                if kind.leads_on() || self.tree.filter.admits_name(name) {
                     pending.push((
                         if relative.is_empty() { name.to_owned() } else { join(&relative, name) },
                         kind,
@@ -127,8 +127,8 @@ impl<'a> Walk<'a> {
                 }
             };
             let folder = join(self.source, &relative);
-            match is_secret {
-                Some(is_secret) => self.files.outline(&folder, is_secret, &mut queue),
+            match is_notable {
+                Some(is_notable) => self.files.outline(&folder, is_notable, &mut queue),
                 None => self.files.entries(&folder, &mut queue),
             }
         }

@@ -182,9 +182,7 @@ impl Places<'_> {
         if !(opens_links || (access == Access::Read && !is_vetted())) {
             return true;
         }
-        let is_secret =
-            |name: &str| self.secrets.is_file_name(name) || name.ends_with("_key") || name.contains("shadow");
-        let walked = tree.walk_outline(self.files, &is_secret, &mut |entry| {
+        let walked = self.walk_notable(tree, &mut |entry| {
             let path = || ResolvedPath::trusted(entry.path.to_owned());
             match entry.kind {
                 _ if entry.path == tree.root.as_str() => {}

@@ -13,8 +13,8 @@ pub use assess::Access;
 pub use repository::Repository;
 pub use secrets::Secrets;
 
-use crate::files::{Files, ResolvedPath, beneath, join};
-use crate::wildcard::Case;
+use crate::files::{Entry, Files, Flow, ResolvedPath, Subtree, TooLarge, beneath, join};
+use crate::wildcard::{Case, name_matches};
 use knowledge::{HOST_NOTES, PROJECT_AREAS, SHARED_FOLDERS, SYSTEM_FOLDERS, TEMP_FOLDERS, lists_path};
 
 /// The facts about a machine and an agent that no policy states.
@@ -88,6 +88,8 @@ pub struct Places<'a> {
     pub layout: &'a Layout,
     pub files: &'a dyn Files,
     pub secrets: &'a Secrets,
+    /// Patterns on names that rules look for in subtrees, each followed by a `/`.
+    watched: &'a str,
     /// The root, and the folders that the policy adds.
     workspaces: Vec<ResolvedPath>,
     worktrees: OnceCell<Vec<ResolvedPath>>,
@@ -99,7 +101,35 @@ impl<'a> Places<'a> {
         let added = folders.iter().map(|folder| ResolvedPath::folder(files, &layout.absolute(folder)));
         let added = added.filter(|folder| may_be_workspace(&layout.home, folder));
         let workspaces = layout.workspace().cloned().into_iter().chain(added).collect();
-        Self { layout, files, secrets, workspaces, worktrees: OnceCell::new(), protected: OnceCell::new() }
+        Self {
+            layout,
+            files,
+            secrets,
+            watched: "",
+            workspaces,
+            worktrees: OnceCell::new(),
+            protected: OnceCell::new(),
+        }
+    }
+
+    pub(crate) fn watching(self, watched: &'a str) -> Self {
+        Self { watched, ..self }
+    }
+
+    /// A quicker walk, which may leave out files that neither are secrets nor have a name that a rule looks for.
+    pub(crate) fn walk_notable(
+        &self,
+        tree: &Subtree,
+        visit: &mut dyn FnMut(&Entry) -> Flow,
+    ) -> Result<(), TooLarge> {
+        let watched: Vec<_> = self.watched.split_terminator('/').collect();
+        let is_notable = |name: &str| {
+            self.secrets.is_file_name(name)
+                || name.ends_with("_key")
+                || name.contains("shadow")
+                || watched.iter().any(|pattern| name_matches(pattern, name, Case::Any))
+        };
+        tree.walk_outline(self.files, &is_notable, visit)
     }
 
     /// The root comes first, so that the other worktrees are looked up only for a path outside it.

@@ -256,7 +256,8 @@ impl<'a> Compiler<'a> {
             if layer.standing == Standing::Untrusted && rule.decision == Decision::Allow {
                 self.note_untrusted("allow rules");
             } else {
-                self.policy.rules.push(rule);
+                self.policy.watched.extend(rule.watched_names().flat_map(|name| [name, "/"]));
+                self.policy.rules.add(rule);
             }
         }
         Ok(())

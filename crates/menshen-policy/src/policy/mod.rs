@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use tool::{Tool, Use, Work};
 
 use crate::program::Program;
-use crate::rule::Rule;
+use crate::rule::{Rule, RuleBook};
 use crate::{Decision, Effect, Files, Invocation, Layout, Permission, Places, Risk, Secrets, Source};
 
 pub const CODING: Source<'static> =
@@ -24,7 +24,9 @@ pub struct Policy {
     pub(crate) roles: BTreeMap<String, Holdings>,
     pub(crate) agents: BTreeMap<String, Holdings>,
     tools: BTreeMap<String, Tool>,
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: RuleBook,
+    /// The rules' watched names, each followed by a `/`.
+    watched: String,
     /// For each permission, its risk in place of low or medium.
     risks: BTreeMap<Permission, Risk>,
     /// The same from a workspace's policy, which can only raise a risk.
@@ -60,8 +62,8 @@ impl Policy {
         &self.secrets
     }
 
-    pub fn rules(&self) -> &[Rule] {
-        &self.rules
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.all()
     }
 
     /// Entries that come before the built-in table, and entries that come after it.
@@ -70,7 +72,7 @@ impl Policy {
     }
 
     pub fn places<'a>(&'a self, layout: &'a Layout, files: &'a dyn Files) -> Places<'a> {
-        Places::new(layout, files, &self.secrets, &self.folders)
+        Places::new(layout, files, &self.secrets, &self.folders).watching(&self.watched)
     }
 
     /// The roles with all that they inherit.
@@ -93,7 +95,7 @@ impl Policy {
     /// Whether a deny or ask rule on `shell:run` names this command. People write such a rule to stop the command,
     /// whether or not Menshen can see into it.
     pub fn restricts(&self, invocation: &Invocation) -> bool {
-        self.rules.iter().any(|rule| {
+        self.rules.naming(invocation).any(|rule| {
             rule.decision != Decision::Allow && rule.names(invocation) && rule.covers(&Permission::SHELL_RUN)
         })
     }

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Rule;
-use super::pattern::{Base, Pattern, Placed};
-use crate::files::{Contents, Entry, Flow, Kind, ResolvedPath, Subtree, TooLarge, join, tidy};
-use crate::wildcard::Case;
+use super::links::LinkFinder;
+use super::pattern::{Base, Pattern, Placed, key_name};
+use crate::files::{Contents, Flow, Kind, ResolvedPath, Subtree, TooLarge, join, tidy};
+use crate::wildcard::{Case, name_matches};
 use crate::{Decision, Effect, Permission, Places, Target};
 
 /// That a rule speaks of an effect.
@@ -19,13 +20,14 @@ pub(crate) struct Fit {
     pub inside: Option<String>,
 }
 
-type Listing = Result<Rc<[(String, Kind)]>, TooLarge>;
+/// The paths in a subtree that rules may be looking for, each with where its last name starts.
+type Notable = Result<Rc<[(String, usize)]>, TooLarge>;
 
 /// Remembers what it learns of the disk, since many rules ask the same questions in one decision.
 pub(crate) struct Matcher<'a> {
     places: &'a Places<'a>,
-    kinds: RefCell<HashMap<String, Option<Kind>>>,
-    listings: RefCell<HashMap<Arc<Subtree>, Listing>>,
+    links: RefCell<LinkFinder>,
+    notable: RefCell<HashMap<Arc<Subtree>, Notable>>,
 }
 
 /// How a list of patterns is read.
@@ -40,7 +42,7 @@ struct Reading {
 
 impl<'a> Matcher<'a> {
     pub fn new(places: &'a Places) -> Self {
-        Self { places, kinds: RefCell::default(), listings: RefCell::default() }
+        Self { places, links: RefCell::default(), notable: RefCell::default() }
     }
 
     pub(super) fn is_workspace(&self, written: &str) -> bool {
@@ -104,7 +106,9 @@ impl<'a> Matcher<'a> {
                 };
                 let anchor = join(base, fixed);
                 let anchor = if fixed.contains("..") { tidy(&anchor) } else { anchor };
-                if reading.restricts && self.has_link(&anchor, base.len()) {
+                if reading.restricts
+                    && self.links.borrow_mut().has_link(self.places.files, &anchor, base.len())
+                {
                     placed.push(at(ResolvedPath::folder(self.places.files, &anchor).as_str().to_owned()));
                 }
                 placed.push(at(anchor));
@@ -118,22 +122,6 @@ impl<'a> Matcher<'a> {
             }
         }
         placed
-    }
-
-    /// Whether a name after the first `resolved` bytes is a symlink.
-    fn has_link(&self, path: &str, resolved: usize) -> bool {
-        let mut kinds = self.kinds.borrow_mut();
-        let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-        for step in ends.filter(|end| *end > resolved).map(|end| &path[..end]) {
-            let kind = kinds
-                .get(step)
-                .copied()
-                .unwrap_or_else(|| *kinds.entry(step.to_owned()).or_insert(self.places.files.kind(step)));
-            if kind != Some(Kind::Folder) {
-                return kind == Some(Kind::Link);
-            }
-        }
-        false
     }
 
     /// Looks in a subtree for a match that is not excepted.
@@ -157,11 +145,9 @@ impl<'a> Matcher<'a> {
         }
         // A folder has no content of its own to read.
         let counts = |kind| kind != Kind::Folder || effect.permission != Permission::FILE_READ;
-        let found = if tree.root.contains(&placed.anchor) && !placed.rest.starts_with("**")
-            || placed.anchor.len() > root.len()
-        {
+        let first_from = |start: &str| {
             let mut found = None;
-            let walked = tree.walk_from(self.places.files, &placed.anchor, &mut |entry: &Entry| {
+            let walked = tree.walk_from(self.places.files, start, &mut |entry| {
                 if entry.admitted && counts(entry.kind) && is_match(entry.path) {
                     found = Some(entry.path.to_owned());
                     return Flow::Stop;
@@ -169,14 +155,17 @@ impl<'a> Matcher<'a> {
                 if placed.may_match_under(entry.path) { Flow::Continue } else { Flow::SkipFolder }
             });
             walked.map(|()| found)
-        } else {
-            let first = |listing: Rc<[(String, Kind)]>| {
-                listing
-                    .iter()
-                    .find(|(path, kind)| counts(*kind) && is_match(path))
-                    .map(|(path, _)| path.clone())
-            };
-            self.listing(tree).map(first)
+        };
+        let start = if tree.root.contains(&placed.anchor) { &placed.anchor } else { root };
+        let is_key = |key: &str, name: &str| name_matches(key, name, Case::Any);
+        let key = key_name(placed.rest).filter(|key| !root.split('/').any(|name| is_key(key, name)));
+        let found = match key {
+            None => first_from(start),
+            Some(key) => self.notable(tree).and_then(|notable| {
+                let candidates =
+                    notable.iter().filter(|(path, name_start)| is_key(key, &path[*name_start..]));
+                candidates.filter_map(|(path, _)| first_from(path).transpose()).next().transpose()
+            }),
         };
         match found {
             Ok(found) => found.map(|path| Fit { inside: Some(path) }),
@@ -184,15 +173,15 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn listing(&self, tree: &Arc<Subtree>) -> Listing {
+    fn notable(&self, tree: &Arc<Subtree>) -> Notable {
         let list = || {
             let mut paths = Vec::new();
-            tree.walk_from(self.places.files, tree.root.as_str(), &mut |entry| {
-                paths.extend(entry.admitted.then(|| (entry.path.to_owned(), entry.kind)));
+            self.places.walk_notable(tree, &mut |entry| {
+                paths.push((entry.path.to_owned(), entry.path.len() - entry.name.len()));
                 Flow::Continue
             })?;
             Ok(paths.into())
         };
-        self.listings.borrow_mut().entry(Arc::clone(tree)).or_insert_with(list).clone()
+        self.notable.borrow_mut().entry(Arc::clone(tree)).or_insert_with(list).clone()
     }
 }

@@ -1,9 +1,12 @@
 //! Allow, ask and deny rules, and whether one speaks of an effect. A rule that restricts is read loosely, and one
 //! that allows is read strictly.
 
+mod book;
+mod links;
 mod matcher;
 mod pattern;
 
+pub(crate) use book::RuleBook;
 pub(crate) use matcher::{Fit, Matcher};
 use pattern::Pattern;
 use serde::{Deserialize, Serialize};
@@ -74,6 +77,36 @@ impl Rule {
             when: None,
             message: written.message.clone(),
         })
+    }
+
+    /// Stands in for a rule that cannot be read back.
+    fn denying_all() -> Self {
+        Self {
+            name: "damaged".to_owned(),
+            decision: Decision::Deny,
+            permissions: vec!["*".to_owned()],
+            targets: Vec::new(),
+            except: Vec::new(),
+            commands: Vec::new(),
+            exact: false,
+            risk: None,
+            workspace: None,
+            when: None,
+            message: Some(
+                "The stored form of the policy is damaged. Remove the state's cache folder.".to_owned(),
+            ),
+        }
+    }
+
+    /// The names that a walk must not pass over, since this rule could restrict a subtree for them.
+    pub(crate) fn watched_names(&self) -> impl Iterator<Item = &str> {
+        let restricting = if self.decision == Decision::Allow { &self.except } else { &self.targets };
+        let is_about_files =
+            Permission::BUILT_IN.iter().any(|known| known.is_about_files() && self.covers(known));
+        restricting
+            .iter()
+            .filter(move |_| is_about_files)
+            .filter_map(|pattern| pattern::key_name(pattern.split().1))
     }
 
     pub(crate) fn covers(&self, permission: &Permission) -> bool {

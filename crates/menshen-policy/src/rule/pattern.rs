@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::document::Problem;
-use crate::files::{Subtree, beneath};
+use crate::files::{Subtree, beneath, is_selective};
 use crate::wildcard::{Case, expand_braces, has_wildcards, may_match_under, name_matches, path_matches};
 
 const MAX_BRACE_CHOICES: usize = 256;
@@ -92,6 +92,11 @@ impl Pattern {
         };
         name.is_some_and(|name| name_matches(pattern, name, Case::Any))
     }
+}
+
+/// For a pattern that spans folders, a name that every match has in its path.
+pub(super) fn key_name(rest: &str) -> Option<&str> {
+    rest.rsplit('/').find(|name| is_selective(name)).filter(|_| rest.contains("**"))
 }
 
 /// A pattern, placed on the disk.

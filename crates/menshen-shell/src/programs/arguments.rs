@@ -308,7 +308,7 @@ impl<'a> Reader<'a, '_> {
             is_default_needed &= own != default_slot
                 || (arg.splits && !arg.is_never_empty && self.reading.has(Trait::Recursive));
             let is_unaccounted = slots.get(own).is_none_or(|slot| {
-                slot.role == Role::Text && is_vague && !self.entry.program.words.is_empty()
+                slot.role == Role::Text && is_vague && self.entry.program.words.keys().any(|patterns| !patterns.starts_with('-'))
             });
             if is_unaccounted && !self.reading.has(Trait::Inert) {
                 self.reading.unknown.push(arg.clone());

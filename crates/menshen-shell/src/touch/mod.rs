@@ -135,7 +135,10 @@ impl Interpreter<'_> {
         if self.is_stream(&arg.text, access) {
             return;
         }
-        let last = if access == Access::Delete { LastLink::Keep } else { LastLink::Follow };
+        // Listing a link to a file shows the link alone.
+        let lists_no_folder = || self.resolve(at, &arg.text, LastLink::Follow).is_none_or(|path| !self.may_be_folder(&path));
+        let keeps_link = access == Access::Delete || (access == Access::List && lists_no_folder());
+        let last = if keeps_link { LastLink::Keep } else { LastLink::Follow };
         for spot in self.spots(at, arg, last, walk.is_some()) {
             self.touch_spot(at, access, spot, walk, &arg.span);
         }
