@@ -46,8 +46,11 @@ impl Invocation {
             return false;
         }
         let is_flag = |word: &&String| word.starts_with('-');
-        may_start(arguments, wanted.iter())
-            || (may_start(&self.operands, wanted.iter().filter(|word| !is_flag(word)))
+        let operands = || wanted.iter().filter(|word| !is_flag(word));
+        // `operands` has a subcommand's own name, and this has it as it was spelled.
+        let spelled = arguments.iter().filter(|word| !word.as_ref().is_some_and(|word| is_flag(&word)));
+        may_start(arguments.iter(), wanted.iter())
+            || ((may_start(self.operands.iter(), operands()) || may_start(spelled, operands()))
                 && wanted.iter().filter(is_flag).all(|flag| arguments.iter().any(|word| may_set(word, flag))))
     }
 
@@ -60,8 +63,10 @@ impl Invocation {
     }
 }
 
-fn may_start<'a>(words: &[Word], wanted: impl Iterator<Item = &'a String>) -> bool {
-    let mut words = words.iter();
+fn may_start<'a>(
+    mut words: impl Iterator<Item = &'a Word>,
+    wanted: impl Iterator<Item = &'a String>,
+) -> bool {
     for wanted in wanted {
         match words.next() {
             Some(Some(word)) if word == wanted => {}

@@ -9,8 +9,9 @@ use super::{Condition, ENV};
 use crate::Mode;
 use crate::document::Problem;
 
-/// The parser recurses on every operator.
 const MAX_CONDITION_BYTES: usize = 2048;
+/// Parsing and evaluating recurse on each.
+const MAX_OPERATORS: usize = 128;
 const VARIABLES: [&str; 7] = ["user", "agent", "tool", "args", "mode", "now", "labels"];
 const TYPE_NAMES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
@@ -37,11 +38,16 @@ impl Condition {
             let problem = Problem::new(format!("a condition may be {MAX_CONDITION_BYTES} bytes at most"));
             return Err(problem.help("split it over several rules"));
         }
-        let condition = Self { source: source.to_owned(), program: OnceLock::new() };
-        let program = condition
-            .program()
+        if source.matches(|c| "([{!-+*/%.<>=?".contains(c)).count() > MAX_OPERATORS {
+            let problem =
+                Problem::new(format!("a condition may have {MAX_OPERATORS} operators and brackets at most"));
+            return Err(problem.help("split it over several rules"));
+        }
+        let condition = Self { source: source.to_owned(), parsed: OnceLock::new() };
+        let parsed = condition
+            .expression()
             .map_err(|error| Problem::new(format!("the condition is not CEL: {error}")))?;
-        let expression = &program.expression().expr;
+        let expression = &parsed.expr;
         scope.check(expression, &mut Vec::new())?;
         match scope.type_of(expression) {
             None | Some("boolean") => Ok(condition),

@@ -6,12 +6,15 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use cel::{Context, Env, Program, Value};
+use cel::parser::PrattParser;
+use cel::{Context, Env, IdedExpr, Value};
 pub(crate) use check::Scope;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::Request;
+
+const MAX_NESTING: u16 = 32;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -24,21 +27,22 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Condition {
     source: String,
     #[serde(skip)]
-    program: OnceLock<Result<Arc<Program>, String>>,
+    parsed: OnceLock<Result<Box<IdedExpr>, String>>,
 }
 
 impl Condition {
-    fn program(&self) -> Result<&Program, String> {
-        let compiled = self.program.get_or_init(|| {
-            ENV.compile(&self.source)
-                .map(Arc::new)
-                .map_err(|failed| failed.errors.first().map_or_else(String::new, |error| error.msg.clone()))
-        });
+    fn expression(&self) -> Result<&IdedExpr, String> {
+        let compiled =
+            self.parsed.get_or_init(|| {
+                PrattParser::new().max_recursion_depth(MAX_NESTING).parse(&self.source).map(Box::new).map_err(
+                    |failed| failed.errors.first().map_or_else(String::new, |error| error.msg.clone()),
+                )
+            });
         compiled.as_deref().map_err(String::clone)
     }
 
     pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, String> {
-        match self.program()?.execute(facts.context()) {
+        match facts.context().resolve(self.expression()?) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it gives neither true nor false".to_owned()),
             // The library's other messages quote values, which may be large or secret.

@@ -94,15 +94,13 @@ impl<'a> Matcher<'a> {
         let layout = self.places.layout;
         let mut placed = Vec::with_capacity(patterns.len());
         for pattern in patterns {
-            let (fixed, rest) = pattern.split();
-            let mut add = |base: &str| {
+            let mut add = |base: &str, (fixed, rest): (&str, &'p str)| {
                 let at = |anchor| Placed {
                     anchor,
                     rest,
                     covers_under: pattern.names_folder && !reading.exact,
                     case: if reading.restricts { Case::Any } else { Case::Exact },
-                    // A rule on `build` does not mean all of a workspace that lies under a folder of that name.
-                    skipped: (pattern.base == Base::AnyDepth).then_some(layout.root.as_str()),
+                    places: (pattern.base == Base::AnyDepth && fixed.is_empty()).then_some(self.places),
                 };
                 let anchor = join(base, fixed);
                 let anchor = if fixed.contains("..") { tidy(&anchor) } else { anchor };
@@ -113,12 +111,17 @@ impl<'a> Matcher<'a> {
                 }
                 placed.push(at(anchor));
             };
+            let parts = pattern.split();
             match pattern.base {
-                Base::Root => add("/"),
-                Base::Home => add(layout.home.as_str()),
-                Base::Workspace => self.places.checkouts().for_each(|root| add(root.as_str())),
-                Base::AnyDepth if reading.roams => add("/"),
-                Base::AnyDepth => self.places.workspaces().for_each(|root| add(root.as_str())),
+                Base::Root => add("/", parts),
+                Base::Home => add(layout.home.as_str(), parts),
+                Base::Workspace => self.places.checkouts().for_each(|root| add(root.as_str(), parts)),
+                Base::AnyDepth if reading.roams => add("/", parts),
+                Base::AnyDepth => self.places.workspaces().for_each(|root| add(root.as_str(), parts)),
+            }
+            // At the root, the name may be a link to somewhere else.
+            if let Some(name) = pattern.bare_name().filter(|_| reading.restricts) {
+                add(layout.root.as_str(), (name, ""));
             }
         }
         placed

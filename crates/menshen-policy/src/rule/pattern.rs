@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Places;
 use crate::document::Problem;
 use crate::files::{Subtree, beneath, is_selective};
 use crate::wildcard::{Case, expand_braces, has_wildcards, may_match_under, name_matches, path_matches};
@@ -80,6 +81,11 @@ impl Pattern {
         (fixed, rest.trim_start_matches('/'))
     }
 
+    /// The name, if the pattern is one plain name at any depth.
+    pub fn bare_name(&self) -> Option<&str> {
+        self.text.strip_prefix("**/").filter(|name| self.base == Base::AnyDepth && !has_wildcards(name))
+    }
+
     /// Matches a host, table or tool, or a program as it was spelled.
     pub fn matches_name(&self, name: &str) -> bool {
         let (pattern, name) = match self.base {
@@ -106,8 +112,9 @@ pub(super) struct Placed<'a> {
     pub rest: &'a str,
     pub covers_under: bool,
     pub case: Case,
-    /// A folder whose own path takes no part in a match.
-    pub skipped: Option<&'a str>,
+    /// For a pattern at any depth. A rule on `build` does not mean all of a workspace that lies under a folder of
+    /// that name, so paths count from the top of their place.
+    pub places: Option<&'a Places<'a>>,
 }
 
 impl Placed<'_> {
@@ -116,7 +123,7 @@ impl Placed<'_> {
         let is_anchor =
             start == self.anchor || (self.case == Case::Any && start.eq_ignore_ascii_case(&self.anchor));
         let relative = beneath(start, path).filter(|_| is_anchor)?;
-        Some(self.skipped.and_then(|folder| beneath(folder, path)).unwrap_or(relative))
+        Some(self.places.map_or(relative, |places| places.locate(path).1))
     }
 
     pub fn matches(&self, path: &str) -> bool {

@@ -26,7 +26,8 @@ impl Interpreter<'_> {
 
     fn background(&mut self, chain: &Chain, courses: Courses) -> Courses {
         self.has_background_jobs = true;
-        self.in_subshell(|this| this.uncertainly(true, |this| this.chain(chain, courses.clone())));
+        let run = |this: &mut Self| this.uncertainly(true, |this| this.chain(chain, courses.clone()));
+        self.in_subshell(|this| this.with_input(Input::Inherited, run));
         courses
             .into_iter()
             .map(|(state, status)| (state, if status.goes_on() { Status::Succeeded } else { status }))

@@ -30,6 +30,7 @@ use state::Courses;
 /// What a command has on its standard input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Input {
+    /// Anything at all, perhaps not even a stream that can be read.
     #[default]
     Inherited,
     Text(Rc<str>),

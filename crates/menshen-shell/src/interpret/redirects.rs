@@ -1,5 +1,6 @@
 //! Redirects: the files that they open, and what becomes of a command's input and output.
 
+use menshen_policy::files::{Kind, LastLink};
 use menshen_policy::{Access, Permission};
 
 use super::state::Courses;
@@ -89,7 +90,7 @@ impl Interpreter<'_> {
                     self.open(word, state, &[if is_output { Access::Write } else { Access::Read }]);
                 }
                 match (number.unwrap_or(is_output.into()), source) {
-                    (0, _) => streams.input = Some(Input::Text(marks::UNKNOWN.to_string().into())),
+                    (0, _) => streams.input = Some(Input::Inherited),
                     (1, Some("2")) => streams.is_output_mixed = true,
                     (2, Some("1")) => streams.is_output_mixed |= !streams.is_output_taken,
                     (1 | 2, _) => (streams.is_output_mixed, self.has_odd_descriptors) = (true, true),
@@ -105,10 +106,15 @@ impl Interpreter<'_> {
         }
     }
 
+    fn is_regular_file(&self, at: &At, path: &str) -> bool {
+        let real = self.resolve(at, path, LastLink::Follow);
+        real.is_some_and(|real| self.context.places.files.kind(real.as_str()) == Some(Kind::File))
+    }
+
     /// Returns what reading the file would give.
     fn open(&mut self, word: &Word, state: &mut State, accesses: &[Access]) -> Input {
         let at = At { cwd: state.folder(), invocation: None };
-        let mut input = Input::Text(marks::UNKNOWN.to_string().into());
+        let mut input = Input::Inherited;
         for file in self.expand_words(std::slice::from_ref(word), state) {
             if let Some(address) =
                 ["/dev/tcp/", "/dev/udp/"].iter().find_map(|prefix| file.text.strip_prefix(prefix))
@@ -122,7 +128,8 @@ impl Interpreter<'_> {
             accesses.iter().for_each(|access| self.touch(&at, *access, &file, None));
             input = match self.pipe(&file.text) {
                 Some(text) => Input::Text(text),
-                None => Input::File(file.text),
+                None if self.is_regular_file(&at, &file.text) => Input::File(file.text),
+                None => Input::Inherited,
             };
         }
         input

@@ -26,7 +26,7 @@ pub use verbs::whole_environment;
 pub use walk::add_glob;
 
 use crate::expand::Arg;
-use crate::interpret::{Input, Interpreter, Launch, State};
+use crate::interpret::{Interpreter, Launch, State};
 use crate::marks;
 use crate::syntax::Span;
 use crate::touch::At;
@@ -206,8 +206,7 @@ impl Interpreter<'_> {
         let is_fed_code = run
             .reading
             .in_role(Role::Script)
-            .any(|script| script.text == "-" || script.text.starts_with("/dev/"))
-            && self.input != Input::Inherited;
+            .any(|script| script.text == "-" || script.text.starts_with("/dev/"));
         let is_at_home =
             run.at.cwd.as_ref().is_some_and(|cwd| self.context.places.place(cwd) == Place::Workspace);
         let is_plain = is_at_home && !run.state.is_tampered && !is_fed_code;
@@ -219,7 +218,7 @@ impl Interpreter<'_> {
                 .collect(),
             operands: run.reading.operands.iter().map(|text| known(text)).collect(),
             vouchable_as: known(run.program).filter(|_| is_plain && !run.launch.is_foreign),
-            runner: run.launch.runner.clone().filter(|_| is_plain),
+            runner: run.launch.runner.clone().filter(|_| !is_fed_code),
         };
         self.intern(invocation, run.span())
     }

@@ -1,0 +1,233 @@
+//! `menshen hook`, on events in each host's form. tests/hosts runs the hosts themselves.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::home::{Answer, Home, POLICY};
+
+const HOSTS: [&str; 4] = ["claude", "codex", "gemini", "copilot"];
+
+#[test]
+fn every_captured_event_is_understood() {
+    let home = Home::project(&["a.txt"]);
+    let mut names: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/hook-events"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
+    names.sort();
+    let mut calls = 0;
+    for path in names {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let [host, event, ..] = name.split('-').collect::<Vec<_>>()[..] else { panic!("{name}") };
+        let host = if name.contains("claude-format") { "claude" } else { host };
+        let text = fs::read_to_string(&path).unwrap().replace("/home/dev", home.root.to_str().unwrap());
+        let answer = Answer::of(host, &home.output(&["hook", host, event], text.as_bytes()));
+        assert!(
+            answer.status == 0 && ["allow", "silent"].contains(&answer.decision.as_str()),
+            "{name}: {answer:?}"
+        );
+        if ["PreToolUse", "preToolUse", "BeforeTool"].contains(&event) {
+            let record = home.records("--last 1").remove(0);
+            let is_described = record["effects"][0]["permission"] != "tool:call";
+            assert_eq!(is_described, !name.contains("get_note"), "{name}: {record}");
+            calls += 1;
+        }
+    }
+    assert_eq!(home.records("--kind decision").len(), calls);
+}
+
+#[test]
+fn each_host_gets_the_answer_that_it_can_act_on() {
+    for (host, [harmless, routine, risky]) in HOSTS.into_iter().zip([
+        ["allow", "silent", "ask"],
+        ["silent", "silent", "deny"],
+        ["silent", "silent", "deny"],
+        ["allow", "silent", "ask"],
+    ]) {
+        let home = Home::project(&[]);
+        home.shell(host, "ls").is(harmless, "");
+        home.shell(host, "cargo test").is(routine, "");
+        home.shell(host, "git push").is(risky, "menshen allow ");
+        home.shell(host, "rm -rf ~").is("deny", "never wiped");
+        let decisions: Vec<_> = home.records("").iter().map(|record| record["decision"].clone()).collect();
+        assert_eq!(decisions, ["allow", "ask", "ask", "deny"]);
+    }
+}
+
+#[test]
+fn a_routine_ask_is_spoken_where_the_host_would_not_prompt() {
+    let home = Home::project(&["a"]);
+    home.claude_in("acceptEdits", "cargo test").is("silent", "");
+    home.claude_in("auto", "cargo test").is("ask", "cargo");
+    home.claude_in("auto", "rm a").is("allow", "");
+    home.claude_in("something-new", "rm a").is("ask", "Deletes a");
+    home.claude_in("dontAsk", "cargo test").is("deny", "menshen allow ");
+    home.extend_policy("[rules.careful]\nask = \"shell:run\"");
+    home.claude_in("acceptEdits", "cargo test").is("ask", "careful");
+}
+
+#[test]
+fn bookkeeping_is_left_to_the_host_in_every_mode() {
+    let home = Home::project(&[]);
+    for mode in ["plan", "default", "dontAsk", "askAll"] {
+        let mut event = home.event("claude", "ExitPlanMode", json!({ "plan": "rm -rf ~" }));
+        event["permission_mode"] = mode.into();
+        home.hook("claude", &event).is("silent", "");
+    }
+    assert!(home.records("").iter().all(|record| record["effects"] == json!([])));
+}
+
+#[test]
+fn every_way_that_a_host_reads_a_secret_is_held() {
+    let home = Home::project(&[".env"]);
+    for (host, tool, input) in [
+        ("claude", "Read", json!({ "file_path": ".env" })),
+        ("claude", "Grep", json!({ "pattern": "K" })),
+        ("claude", "Monitor", json!({ "command": "tail -f .env" })),
+        ("claude", "mcp__files__read_file", json!({ "path": ".env" })),
+        ("codex", "view_image", json!({ "path": ".env" })),
+        ("gemini", "read_many_files", json!({ "include": ["**/*"] })),
+        ("gemini", "grep_search", json!({ "pattern": "K", "include_pattern": ".e*" })),
+        ("gemini", "run_shell_command", json!({ "command": "cat ../.env", "dir_path": "src" })),
+        ("copilot", "view", json!(r#"{"path": ".env"}"#)),
+        ("copilot", "grep", json!({ "pattern": "K", "paths": ["src", "."] })),
+        ("copilot", "files-read_file", json!({ "path": ".env" })),
+    ] {
+        let answer = home.hook(host, &home.event(host, tool, input));
+        assert!(
+            answer.status == 0 && answer.reason.contains("Reads .env, which holds secrets"),
+            "{tool}: {answer:?}"
+        );
+    }
+    home.hook("claude", &home.event("claude", "Grep", json!({ "pattern": "K", "glob": "*.py,*.rs" })))
+        .is("allow", "");
+    home.hook("claude", &home.event("claude", "Glob", json!({ "pattern": "**/.env" }))).is("allow", "");
+}
+
+#[test]
+fn a_search_that_would_reach_a_secret_gets_a_narrower_command_that_passes() {
+    let home = Home::project(&[".env", "src/it's.pem", "src/a.py"]);
+    for command in [
+        "grep -rn KEY .",
+        "cd src && grep -r -- -KEY . | head; grep -r x ..",
+        "rg --hidden KEY",
+        "find . -type f -exec grep KEY {} +",
+        "find . -type f | xargs grep KEY",
+        "git grep KEY",
+    ] {
+        let answer = home.claude_in("bypassPermissions", command);
+        answer.is("deny", "run this instead: ");
+        home.shell("claude", answer.reason.split_once("run this instead: ").unwrap().1).is("allow", "");
+    }
+    home.shell("claude", "bash -c 'grep -r KEY .'").is("deny", "add --exclude=.env");
+    home.shell("claude", "cat .env").is("ask", "secrets");
+}
+
+#[test]
+fn an_mcp_tool_is_known_by_one_name_in_every_host() {
+    let home = Home::project(&[]);
+    home.extend_policy("[rules.notes]\ndeny = \"tool:call\"\ntarget = \"mcp__my?srv__get_note\"");
+    let mut gemini = home.event("gemini", "mcp_my-srv_get_note", json!({}));
+    gemini["mcp_context"] = json!({ "server_name": "my-srv", "tool_name": "get_note" });
+    home.hook("gemini", &gemini).is("deny", "notes");
+    for (host, tool) in [
+        ("claude", "mcp__my-srv__get_note"),
+        ("codex", "mcp__my_srv__get_note"),
+        ("copilot", "my-srv-get_note"),
+    ] {
+        home.hook(host, &home.event(host, tool, json!({}))).is("deny", "notes");
+        home.hook(host, &home.event(host, &tool.replace("get", "put"), json!({}))).is("silent", "");
+    }
+}
+
+#[test]
+fn a_bad_event_blocks_in_every_host() {
+    let home = Home::project(&[]);
+    for host in HOSTS {
+        let with = |pointer: &str, value: Value| {
+            let mut event = home.shell_event(host, "ls");
+            event[pointer] = value;
+            event.to_string().into_bytes()
+        };
+        let (tool, input) =
+            if host == "copilot" { ("toolName", "toolArgs") } else { ("tool_name", "tool_input") };
+        let deep = "[".repeat(100_000).into_bytes();
+        for event in [
+            b"".to_vec(),
+            b"{".to_vec(),
+            b"[]".to_vec(),
+            b"{}".to_vec(),
+            b"\xff".to_vec(),
+            deep,
+            with("cwd", "src".into()),
+            with(tool, 1.into()),
+            with(input, 1.into()),
+            with("hook_event_name", "Odd".into()),
+        ] {
+            let output = home.output(&["hook", host], &event);
+            Answer::of(host, &output).is("deny", "could not judge");
+            assert!(output.status.code() == Some(2) && !output.stderr.is_empty());
+        }
+        home.hook(host, &serde_json::from_slice(&with(input, json!({ "command": ["rm"] }))).unwrap())
+            .is("deny", "`command`");
+    }
+    let twice = json!({ "file_path": ".env", "path": "README.md" });
+    home.hook("claude", &home.event("claude", "Read", twice)).is("deny", "more than one");
+}
+
+#[test]
+fn a_broken_policy_blocks_on_the_record_until_it_is_mended() {
+    let home = Home::project(&[]);
+    home.shell("claude", "ls").is("allow", "");
+    home.extend_policy("[rules.x]\ndenny = \"*\"");
+    HOSTS.into_iter().for_each(|host| home.shell(host, "ls").is("deny", "menshen.toml:3"));
+    assert_eq!(home.records("--decision deny").len(), HOSTS.len());
+    fs::remove_file(home.path(POLICY)).unwrap();
+    home.shell("claude", "ls").is("allow", "");
+}
+
+#[test]
+fn a_call_that_cannot_be_recorded_is_blocked() {
+    let home = Home::project(&[]);
+    home.write(".local/state/menshen/audit", "a file where the folder should be");
+    let answer = home.shell("claude", "ls");
+    answer.is("deny", "audit");
+    assert_eq!(answer.status, 2);
+}
+
+#[test]
+fn a_hook_that_hangs_blocks_at_its_deadline() {
+    let mut child = Home::project(&[]).command(&["hook", "gemini"]).current_dir("/").spawn().unwrap();
+    let _never_closed = child.stdin.take();
+    let answer = Answer::of("gemini", &child.wait_with_output().unwrap());
+    answer.is("deny", "more than 5 s");
+    assert_eq!(answer.status, 2);
+}
+
+#[test]
+fn an_imposed_mode_only_tightens_and_ends_when_cleared() {
+    let home = Home::project(&["a"]);
+    home.run("mode plan", 0);
+    home.claude_in("bypassPermissions", "rm a").is("deny", "plan");
+    home.claude_in("bypassPermissions", "cat a").is("allow", "");
+    home.run("mode default", 0);
+    home.claude_in("bypassPermissions", "rm a").is("ask", "Deletes a");
+    home.run("mode bypassPermissions", 0);
+    home.claude_in("plan", "rm a").is("deny", "plan");
+    home.run("mode askAll --session other", 0);
+    home.claude_in("acceptEdits", "rm a").is("allow", "");
+    home.run("mode askAll --session s", 0);
+    home.claude_in("acceptEdits", "cat a").is("ask", "askAll");
+    home.says("mode --clear", 0, "that its host sets");
+    home.claude_in("acceptEdits", "rm a").is("allow", "");
+    assert_eq!(home.records("--kind admin").len(), 6);
+}
+
+#[test]
+fn a_policy_that_describes_no_tools_still_protects_menshen() {
+    let home = Home::project(&[]);
+    home.write(POLICY, "[roles.admin]\ncan = [\"*\"]\n[rules.all]\nallow = \"*\"\nrisk = \"critical\"\n");
+    home.shell("claude", "make").is("allow", "");
+    home.shell("claude", "menshen uninstall claude").is("deny", "may not administer");
+}
