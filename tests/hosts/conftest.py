@@ -6,7 +6,6 @@ To run them: `cargo build --release`, `npm ci --prefix tests/hosts`, then `pytes
 from pathlib import Path
 
 import pytest
-
 from agent_hosts import HOSTS, Host
 from machine import HOST_PROGRAMS, MENSHEN, Machine
 

@@ -6,7 +6,6 @@ Each refusal has a twin that runs, so that no test passes because the host could
 import shutil
 
 import pytest
-
 from agent_hosts import CLAUDE, CODEX, GEMINI
 from machine import MENSHEN
 

@@ -36,6 +36,9 @@ pub struct DecisionEntry {
     pub cwd: String,
     pub tool: String,
     pub args: Value,
+    /// The host's own name for the tool, and its arguments that `args` does not hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<Value>,
     pub effects: Vec<Value>,
     pub mode: String,
     pub decision: String,

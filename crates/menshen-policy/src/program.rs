@@ -90,7 +90,8 @@ vocabulary! {
     Trait, "trait" {
         Inert = "inert", InOrder = "in-order", SharedFlags = "shared-flags", Bundled = "bundled",
         Recursive = "recursive", Follow = "follow", SkipHidden = "skip-hidden", SkipIgnored = "skip-ignored",
-        SearchesInput = "searches-input", Pathspecs = "pathspecs", HasScript = "has-script", HasTarget = "has-target", Creates = "creates", Suffixed = "suffixed", MakesFolders = "makes-folders",
+        SearchesInput = "searches-input", Pathspecs = "pathspecs", HasScript = "has-script", HasTarget = "has-target", Creates = "creates", Suffixed = "suffixed",
+        EntersGit = "enters-git", Consumes = "consumes", Appends = "appends", AddsEnding = "adds-ending", MakesFolders = "makes-folders",
         Symbolic = "symbolic", NoTargetFolder = "no-target-folder", Mirror = "mirror",
         RemotePaths = "remote-paths", Sends = "sends", Saves = "saves",
         Transparent = "transparent", Joins = "joins", Elsewhere = "elsewhere",

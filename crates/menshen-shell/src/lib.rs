@@ -5,6 +5,7 @@ mod examples;
 mod expand;
 mod interpret;
 pub mod limits;
+mod literal_data;
 mod marks;
 mod programs;
 mod scripts;
@@ -19,7 +20,8 @@ use std::sync::Arc;
 pub use examples::{ExampleFailure, check_examples};
 use menshen_policy::program::Program;
 use menshen_policy::{Effect, Invocation, Places};
-pub use tools::{Search, describe_patch, describe_path, describe_search, describe_url};
+pub use literal_data::literal_data;
+pub use tools::{Search, describe_mention, describe_patch, describe_path, describe_search, describe_url, fixed_folder};
 
 use crate::interpret::Interpreter;
 

@@ -10,8 +10,10 @@ pub struct Call {
     pub args: Map<String, Value>,
     /// The absolute path that relative ones start from.
     pub cwd: String,
-    /// For a tool of an MCP server, its name there.
-    pub bare_tool: Option<String>,
+    /// For the record: the host's own name for the tool, and its arguments that `args` does not hold.
+    pub sent: Option<(String, Map<String, Value>)>,
+    /// Why the door could not read the call, which is then refused.
+    pub fault: Option<String>,
     /// The tool only keeps the host's own books, such as a to-do list.
     pub is_bookkeeping: bool,
     /// Ties a later report of the outcome to this call.
@@ -58,14 +60,14 @@ pub enum Authorization {
 /// Leave to run one call. Only the gate makes one, and only once the record is written.
 #[derive(Debug)]
 pub struct Permit {
-    pub(crate) request: crate::record::Request,
+    pub(crate) subject: crate::record::Subject,
     pub(crate) verdict: Verdict,
     pub(crate) granted: std::time::Instant,
 }
 
 impl Permit {
     pub fn request_id(&self) -> &str {
-        &self.request.id
+        &self.subject.request_id
     }
 
     pub fn verdict(&self) -> &Verdict {

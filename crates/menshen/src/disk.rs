@@ -9,7 +9,7 @@ use menshen_policy::files::Kind;
 
 const MAX_READ_BYTES: u64 = 16 << 20;
 
-pub(crate) struct Disk;
+pub struct Disk;
 
 fn kind_of(file_type: FileType) -> Kind {
     match () {

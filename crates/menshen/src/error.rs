@@ -17,6 +17,19 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("cannot find your home folder. Set HOME to an absolute path.")]
     NoHome,
+    #[error("MENSHEN_STORE is set, but this Menshen keeps its state only in a local folder. Unset it.")]
+    NoSuchStore,
+}
+
+impl Error {
+    /// For a model, which is not shown the policy's text.
+    pub fn brief(&self) -> String {
+        match self {
+            Self::Policy(error) => error.brief(),
+            Self::FailedTests(errors) => errors.first().map(PolicyError::brief).unwrap_or_default(),
+            other => other.to_string(),
+        }
+    }
 }
 
 pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {

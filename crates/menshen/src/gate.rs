@@ -1,36 +1,29 @@
 //! The gate: identify, describe, decide, record. Any failure on the way is a refusal.
 
+use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
-use std::{env, fmt};
 
-use menshen_audit::{AdminEntry, DecisionEntry, Entry, Log, Timestamp};
-use menshen_policy::{
-    Caller, Decision, Ground, Layout, Mode, Places, Remedy, Secrets, User, Verdict, printable,
-};
-use serde_json::{Value, json};
+use menshen_audit::{DecisionEntry, Entry, Log, Timestamp};
+use menshen_policy::{Caller, Decision, Files, Ground, Layout, Places, Remedy, Secrets, Verdict, printable};
 
 use crate::disk::Disk;
+use crate::identify::{Stranger, identify};
 use crate::judge::Judge;
-use crate::machine::{os_user, text_of};
-use crate::outlines::RememberingDisk;
-use crate::record::{Request, decision_entry};
-use crate::state::hash_of;
-use crate::{
-    Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles,
-    Who,
-};
+use crate::outlines::Outlines;
+use crate::record::{Subject, decision_entry};
+use crate::snapshot::Snapshot;
+use crate::{Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles};
 
 pub struct Gate {
     machine: Machine,
     layout: Layout,
     log: Log,
     /// Read when a call first needs it. A policy that is faulty refuses every call, on the record.
-    policy: OnceLock<Result<(PolicyFiles, LoadedPolicy), Error>>,
-    is_policy_kept: OnceLock<()>,
-    disk: OnceLock<RememberingDisk>,
+    policy: OnceLock<Result<LoadedPolicy, Error>>,
+    outlines: OnceLock<Outlines>,
 }
 
 struct Judgement {
@@ -38,28 +31,17 @@ struct Judgement {
     verdict: Verdict,
     /// The host's own mode asks too, and about nothing more.
     is_routine: bool,
-    remedies: Option<Vec<Remedy>>,
 }
 
-fn failure(cause: impl fmt::Display) -> Verdict {
-    Verdict::refusal(
-        Ground::Failure,
-        format!("Menshen cannot judge this call, so it is refused. Tell the user: {cause}"),
-    )
+fn failure(cause: &str) -> Verdict {
+    Verdict::refusal(Ground::Failure, format!("Menshen cannot judge this call, so it is refused. Tell the user: {cause}"))
 }
 
 impl Gate {
     /// A gate for an agent that started in the folder `start`.
     pub fn open(machine: Machine, start: &Path) -> Result<Self, Error> {
         let (layout, log) = (machine.layout(&Disk, start), machine.state.log()?);
-        Ok(Self {
-            machine,
-            layout,
-            log,
-            policy: OnceLock::new(),
-            is_policy_kept: OnceLock::new(),
-            disk: OnceLock::new(),
-        })
+        Ok(Self { machine, layout, log, policy: OnceLock::new(), outlines: OnceLock::new() })
     }
 
     pub fn machine(&self) -> &Machine {
@@ -79,14 +61,8 @@ impl Gate {
         PolicyFiles::find(&self.machine, &self.layout)
     }
 
-    fn loaded(&self) -> Result<&(PolicyFiles, LoadedPolicy), &Error> {
-        let load =
-            || self.policy_files().and_then(|files| files.load(&self.machine).map(|loaded| (files, loaded)));
-        self.policy.get_or_init(load).as_ref()
-    }
-
     pub fn policy(&self) -> Result<&LoadedPolicy, &Error> {
-        self.loaded().map(|(_, loaded)| loaded)
+        self.policy.get_or_init(|| LoadedPolicy::load(self.policy_files()?, &self.machine, &self.layout)).as_ref()
     }
 
     /// For showing a verdict's paths and remedies.
@@ -95,207 +71,108 @@ impl Gate {
     }
 
     /// A dry run, which leaves no record and permits nothing.
-    pub fn check(&self, identity: &Identity, call: &Call) -> Verdict {
-        self.judge(identity, call, Door::default(), false).verdict
+    pub fn check(&self, identity: &Identity, call: &Call, door: Door) -> Verdict {
+        self.checker(identity, door)(call)
+    }
+
+    /// For many dry runs in a row. They all see the disk as it was when each path was first looked at.
+    pub fn checker(&self, identity: &Identity, door: Door) -> impl Fn(&Call) -> Verdict {
+        let (caller, disk) = (identify(identity, &self.machine.state), self.snapshot());
+        move |call| self.judge(&caller, call, door, &disk).verdict
     }
 
     pub fn authorize(&self, identity: &Identity, call: &Call, door: Door) -> Authorization {
         let started = Instant::now();
-        let Judgement { caller, verdict, is_routine, remedies } = self.judge(identity, call, door, true);
+        let disk = self.snapshot();
+        let Judgement { caller, verdict, is_routine } = self.judge(&identify(identity, &self.machine.state), call, door, &disk);
         let is_deferred = match verdict.decision {
             // An explicit allow could skip a dialog that is the tool's whole purpose.
-            _ if call.is_bookkeeping && verdict.effects.is_empty() => {
-                matches!(verdict.ground, Ground::NoEffects | Ground::AskAll)
-            }
+            _ if call.is_bookkeeping && verdict.effects.is_empty() => matches!(verdict.ground, Ground::NoEffects | Ground::AskAll),
             Decision::Ask => is_routine && door.guards_by_itself,
             Decision::Allow | Decision::Deny => false,
         };
-        let is_refused =
-            verdict.decision == Decision::Deny || (verdict.decision == Decision::Ask && !door.can_ask);
+        let answer = if verdict.decision == Decision::Ask && !door.can_ask { Decision::Deny } else { verdict.decision };
+        let answer = (!is_deferred).then_some(answer);
 
-        let request = Request::new(&caller, call);
-        let (no_secrets, loaded) = (Secrets::default(), self.policy().ok());
-        let secrets = loaded.map_or(&no_secrets, |loaded| loaded.policy.secrets());
+        let (subject, no_secrets, loaded) = (Subject::new(&caller, call), Secrets::default(), self.policy().ok());
+        let places = loaded.map_or_else(|| Places::new(&self.layout, &disk, &no_secrets, &[]), |loaded| loaded.policy.places(&self.layout, &disk));
+        let remedies: Option<Vec<Remedy>> = verdict.remedies(&places);
         let entry = DecisionEntry {
             check_us: started.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
-            workspace: self.layout.workspace().map(|root| root.as_str().to_owned()),
             mode: caller.mode.to_string(),
             policy_hash: loaded.map(|loaded| loaded.hash.clone()).unwrap_or_default(),
-            answer: if is_deferred {
-                Some("none")
-            } else {
-                (is_refused && verdict.decision == Decision::Ask).then_some("deny")
-            }
-            .map(str::to_owned),
-            ..decision_entry(&self.log, secrets, &request, call, &verdict, remedies.as_deref())
+            answer: (answer != Some(verdict.decision)).then(|| answer.map_or("none", Decision::as_str).to_owned()),
+            ..decision_entry(&self.log, &places, &subject, call, &verdict, remedies)
         };
-        self.disk.get().into_iter().for_each(RememberingDisk::save);
         let has_remedy = entry.remedy.is_some();
-        let held = |verdict, has_remedy| Held { request_id: request.id.clone(), verdict, has_remedy };
-        match self.keep_policy(&request.user).and_then(|()| Ok(self.log.append(&Entry::Decision(entry))?)) {
-            Err(error) => Authorization::Refused(held(failure(error), false)),
-            Ok(()) if is_deferred => Authorization::Deferred,
-            Ok(()) if is_refused => Authorization::Refused(held(verdict, has_remedy)),
-            Ok(()) if verdict.decision == Decision::Ask => Authorization::Ask(held(verdict, has_remedy)),
-            Ok(()) => Authorization::Permit(Permit { request, verdict, granted: Instant::now() }),
+        let held = |verdict, has_remedy| Held { request_id: subject.request_id.clone(), verdict, has_remedy };
+        self.outlines.get().into_iter().for_each(Outlines::save);
+        let in_effect = loaded.map_or(Ok(()), |loaded| loaded.bring_into_effect(self));
+        match (in_effect.and_then(|()| Ok(self.log.append(&Entry::Decision(entry))?)), answer) {
+            (Err(error), _) => Authorization::Refused(held(failure(&error.brief()), false)),
+            (Ok(()), None) => Authorization::Deferred,
+            (Ok(()), Some(Decision::Deny)) => Authorization::Refused(held(verdict, has_remedy)),
+            (Ok(()), Some(Decision::Ask)) => Authorization::Ask(held(verdict, has_remedy)),
+            (Ok(()), Some(Decision::Allow)) => Authorization::Permit(Permit { subject, verdict, granted: Instant::now() }),
         }
     }
 
     pub fn finish(&self, permit: Permit, outcome: &Outcome) -> Result<(), Error> {
-        permit.request.record_outcome(&self.log, outcome, Some(permit.granted.elapsed()))
+        permit.subject.record_outcome(&self.log, outcome, Some(permit.granted.elapsed()))
     }
 
     /// Records the outcome of a call that a host ran, and that another process judged. One that was never judged is
     /// recorded too, under a request id of its own.
     pub fn report(&self, identity: &Identity, call: &Call, outcome: &Outcome) -> Result<(), Error> {
         let decided = call.key.as_deref().map(|key| self.log.decision_by_call(key)).transpose()?.flatten();
-        let elapsed =
-            decided.as_ref().and_then(|record| Timestamp::now().duration_since(record.time).try_into().ok());
-        let request = match decided.and_then(|record| record.into_decision()) {
-            Some(entry) => Request {
-                id: entry.request_id,
-                user: entry.user,
-                agent: entry.agent,
-                session: entry.session,
-                tool: entry.tool,
-            },
-            None => Request::new(&self.identify(identity).0, call),
-        };
-        request.record_outcome(&self.log, outcome, elapsed)
+        let elapsed = decided.as_ref().and_then(|record| Timestamp::now().duration_since(record.time).try_into().ok());
+        let subject = decided.and_then(|record| record.into_decision()).map_or_else(
+            || Subject::new(&identify(identity, &self.machine.state).unwrap_or_else(|stranger| stranger.0), call),
+            Subject::from,
+        );
+        subject.record_outcome(&self.log, outcome, elapsed)
     }
 
-    fn identify(&self, identity: &Identity) -> (Caller, bool) {
-        let (user, is_known) = match &identity.who {
-            Who::Given(user) => (user.clone(), true),
-            Who::Local(name) => {
-                let own = os_user();
-                let named =
-                    name.clone().or_else(|| env::var("MENSHEN_USER").ok()).filter(|name| !name.is_empty());
-                let is_owner = named.as_ref().is_none_or(|name| *name == own) && self.machine.state.is_own();
-                (
-                    User { id: named.unwrap_or(own), roles: vec!["admin".to_owned()], ..User::default() },
-                    is_owner,
-                )
+    fn snapshot(&self) -> Snapshot<'_> {
+        // Which names are notable depends on the policy.
+        let policy = self.policy().map_or("", |loaded| &loaded.hash);
+        Snapshot::new(self.outlines.get_or_init(|| Outlines::new(self.machine.state.cache_file(&[policy, self.layout.root.as_str()], "folders"))))
+    }
+
+    fn judge(&self, caller: &Result<Caller, Box<Stranger>>, call: &Call, door: Door, files: &dyn Files) -> Judgement {
+        let refused = |caller: &Caller, verdict| Judgement { caller: caller.clone(), verdict, is_routine: false };
+        match caller {
+            Ok(caller) => catch_unwind(AssertUnwindSafe(|| self.judge_known(caller, call, door, files)))
+                .unwrap_or_else(|_| Err(Box::new(failure("it has a fault of its own"))))
+                .unwrap_or_else(|refusal| refused(caller, *refusal)),
+            Err(stranger) => {
+                let reason = format!("Menshen does not know the user {}, so nothing can be done for them.", printable(&stranger.0.user.id));
+                refused(&stranger.0, Verdict::refusal(Ground::Unauthenticated, reason))
             }
-        };
-        (
-            Caller {
-                user,
-                agent: identity.agent.clone(),
-                session: identity.session.clone(),
-                mode: identity.mode,
-            },
-            is_known,
-        )
-    }
-
-    fn judge(&self, identity: &Identity, call: &Call, door: Door, wants_remedies: bool) -> Judgement {
-        let (caller, is_known) = self.identify(identity);
-        let refused =
-            |verdict| Judgement { caller: caller.clone(), verdict, is_routine: false, remedies: None };
-        if !is_known {
-            let reason = format!(
-                "Menshen does not know the user {}, so nothing can be done for them.",
-                printable(&caller.user.id)
-            );
-            return refused(Verdict::refusal(Ground::Unauthenticated, reason));
         }
-        let judged = catch_unwind(AssertUnwindSafe(|| self.judge_known(&caller, call, door, wants_remedies)));
-        judged
-            .unwrap_or_else(|_| Err(Box::new(failure("it has a fault of its own"))))
-            .unwrap_or_else(|refusal| refused(*refusal))
     }
 
-    fn judge_known(
-        &self,
-        caller: &Caller,
-        call: &Call,
-        door: Door,
-        wants_remedies: bool,
-    ) -> Result<Judgement, Box<Verdict>> {
-        let LoadedPolicy { policy, hash, .. } = self.policy().map_err(failure)?;
-        let files = self.disk.get_or_init(|| {
-            let name = hash_of(&[hash.as_bytes(), self.layout.root.as_str().as_bytes()]);
-            RememberingDisk::new(self.machine.state.folder().join(format!("cache/{name}.folders")))
-        });
+    fn judge_known(&self, caller: &Caller, call: &Call, door: Door, files: &dyn Files) -> Result<Judgement, Box<Verdict>> {
+        let policy = &self.policy().map_err(|error| failure(&error.brief()))?.policy;
         let variable = |name: &str| env::var(name).ok();
-        let judge = Judge {
-            policy,
-            layout: &self.layout,
-            files,
-            variable: &variable,
-            now: Timestamp::now().as_second(),
-        };
+        let judge = Judge { policy, layout: &self.layout, files, variable: &variable, now: Timestamp::now().as_second() };
         let places = judge.places();
         let described = judge.describe(&places, call, door.is_hook)?;
         let verdict = judge.decide(&places, caller, &described);
-        let mut judgement = Judgement {
-            caller: caller.clone(),
-            is_routine: verdict.is_routine_ask(),
-            verdict,
-            remedies: None,
-        };
+        let mut judgement = Judgement { caller: caller.clone(), is_routine: verdict.is_routine_ask(), verdict };
 
         // Modes are not ranked, so the call is decided in each and the strictest answer stands.
-        let imposed = if door.is_hook {
-            self.machine.state.imposed_modes(caller.session.as_deref()).map_err(failure)?
-        } else {
-            Vec::new()
-        };
-        for mode in imposed {
+        let imposed = door.is_hook.then(|| self.machine.state.modes_imposed_on(caller.session.as_deref())).transpose();
+        for mode in imposed.map_err(|error| failure(&error.brief()))?.into_iter().flatten() {
             let caller = Caller { mode, ..caller.clone() };
-            let verdict = judge.decide(&places, &caller, &described);
+            let mut verdict = judge.decide(&places, &caller, &described);
             if verdict.decision != Decision::Allow && verdict.decision >= judgement.verdict.decision {
-                judgement = Judgement { caller, verdict, is_routine: false, remedies: None };
+                if verdict.decision > judgement.verdict.decision {
+                    verdict.reason = format!("The user has run `menshen mode {mode}`. {}", verdict.reason);
+                }
+                judgement = Judgement { caller, verdict, is_routine: false };
             }
         }
-        judgement.remedies = wants_remedies.then(|| judgement.verdict.remedies(&places)).flatten();
         Ok(judgement)
-    }
-
-    fn keep_policy(&self, user: &str) -> Result<(), Error> {
-        let Ok((files, loaded)) = self.loaded() else { return Ok(()) };
-        if !loaded.is_in_effect && self.is_policy_kept.get().is_none() {
-            let detail = json!({ "policy_hash": loaded.hash, "path": text_of(&files.main.path) });
-            files
-                .keep(&self.machine.state, &loaded.hash, || self.record_as(user, "policy.change", detail))?;
-            loaded.cache(&self.machine.state);
-            self.is_policy_kept.get_or_init(|| ());
-        }
-        Ok(())
-    }
-
-    fn record_as(&self, user: &str, action: &str, detail: Value) -> Result<(), Error> {
-        Ok(self.log.append(&Entry::Admin(AdminEntry {
-            user: user.to_owned(),
-            action: action.to_owned(),
-            detail,
-        }))?)
-    }
-
-    /// Records what a person is about to do to Menshen.
-    pub fn record_administration(&self, action: &str, detail: Value) -> Result<(), Error> {
-        self.record_as(&os_user(), action, detail)
-    }
-
-    /// Accepts the workspace's policy with the content that `files` holds, or withdraws that.
-    pub fn set_trust(&self, files: &PolicyFiles, is_trusted: bool) -> Result<(), Error> {
-        let path = Path::new(self.layout.root.as_str()).join("menshen.toml");
-        let hash = files.workspace.as_ref().and_then(|file| file.hash()).filter(|_| is_trusted);
-        self.record_administration(
-            if is_trusted { "trust" } else { "trust.revoke" },
-            json!({ "path": text_of(&path), "hash": hash }),
-        )?;
-        self.machine.state.set_trusted(&path, hash.as_deref())
-    }
-
-    /// Has hooks decide in this mode too, for one session or for all. `None` ends that.
-    pub fn impose_mode(&self, session: Option<&str>, mode: Option<Mode>) -> Result<(), Error> {
-        self.record_administration("mode", json!({ "session": session, "mode": mode }))?;
-        self.machine.state.impose_mode(session, mode)
-    }
-
-    pub fn imposed_modes(&self, session: Option<&str>) -> Result<Vec<Mode>, Error> {
-        self.machine.state.imposed_modes(session)
     }
 }

@@ -2,39 +2,13 @@
 //! policy's tests all come through here.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use menshen_policy::{
-    CODING, Caller, Document, Effect, Files, Ground, Layer, Layout, Nature, Places, Policy, Request,
-    Standing, Tool, Verdict, Work, decide, did_you_mean, printable,
-};
+use menshen_policy::{Caller, Effect, Files, Ground, Layout, Places, Policy, Request, Verdict, Work, decide, did_you_mean, printable};
 use menshen_shell::Context;
 use serde_json::{Map, Value};
 
 use crate::Call;
-use crate::describe::{effects_of, undeclared};
-
-/// The built-in tools. A server's tool of such a name may do something else as well.
-const CODING_TOOLS: [&str; 9] = [
-    "shell",
-    "read_file",
-    "write_file",
-    "delete_file",
-    "list_files",
-    "search_files",
-    "apply_patch",
-    "fetch",
-    "search",
-];
-
-static CODING_POLICY: LazyLock<Option<Policy>> = LazyLock::new(|| {
-    Policy::compile(&[Layer {
-        source: CODING,
-        document: &Document::parse(&CODING).ok()?,
-        standing: Standing::Main,
-    }])
-    .ok()
-});
+use crate::describe::{administration, effects_of, undeclared};
 
 pub(crate) struct Judge<'a> {
     pub policy: &'a Policy,
@@ -77,51 +51,32 @@ impl Judge<'_> {
     ) -> Result<Described<'c>, Box<Verdict>> {
         let context =
             Context { places, cwd: &call.cwd, programs: self.policy.programs(), variable: self.variable };
-        let bare = call.bare_tool.as_deref().filter(|bare| !CODING_TOOLS.contains(bare));
-        let declared = [call.tool.as_str()]
-            .into_iter()
-            .chain(bare)
-            .find_map(|name| Some((name, self.policy.tool(name)?)));
-        let mut described =
-            Described { tool: &call.tool, args: Cow::Borrowed(&call.args), effects: Vec::new() };
+        let (policy, tool) = (self.policy, call.tool.as_str());
+        let invalid = |fault: String| Box::new(Verdict::refusal(Ground::InvalidArguments, format!("{}.", printable(&fault))));
+        if let Some(fault) = &call.fault {
+            return Err(invalid(fault.clone()));
+        }
+        // A server's tool may be declared under its own name. If a built-in tool has that name, it may do more.
+        let bare = tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map_or(tool, |(_, bare)| bare);
+        let own_name = (is_hook && policy.built_in_work(bare).is_none()).then_some(bare);
+        let declared = [tool].into_iter().chain(own_name).find_map(|name| Some((name, policy.tool(name)?)));
+        let mut described = Described { tool, args: Cow::Borrowed(&call.args), effects: Vec::new() };
         match declared {
-            Some((name, tool)) => {
-                let invalid = |fault: String| {
-                    Box::new(Verdict::refusal(Ground::InvalidArguments, format!("{}.", printable(&fault))))
-                };
-                (described.tool, described.args) = (name, tool.accept(&call.args).map_err(invalid)?);
-                described.effects =
-                    effects_of(self.policy, &context, name, &tool.work, &described.args).map_err(invalid)?;
+            Some((name, declared)) => {
+                (described.tool, described.args) = (name, declared.accept(&call.args).map_err(invalid)?);
+                described.effects = effects_of(policy, &context, name, &declared.work, &described.args).map_err(invalid)?;
+                if is_hook && matches!(declared.work, Work::Needs { .. }) {
+                    described.effects.extend(administration(policy, &context, bare, &call.args));
+                }
             }
             None if !is_hook => {
-                let (name, help) =
-                    (printable(&call.tool), did_you_mean(&call.tool, self.policy.tool_names()));
-                return Err(Box::new(Verdict::refusal(
-                    Ground::UnknownTool,
-                    format!("The policy has no tool `{name}`: {help}"),
-                )));
+                let (name, help) = (printable(tool), did_you_mean(tool, policy.tool_names()));
+                return Err(Box::new(Verdict::refusal(Ground::UnknownTool, format!("The policy has no tool `{name}`: {help}"))));
             }
             None if call.is_bookkeeping => {}
-            None => described.effects.push(undeclared(&call.tool)),
+            None => described.effects = undeclared(policy, &context, tool, bare, &call.args),
         }
-        if is_hook && declared.is_none_or(|(_, tool)| matches!(tool.work, Work::Needs { .. })) {
-            described.effects.extend(self.by_its_name(&context, call));
-        }
-        described.effects.iter_mut().for_each(|effect| self.policy.rerate(effect));
+        described.effects.iter_mut().for_each(|effect| policy.rerate(effect));
         Ok(described)
-    }
-
-    /// A tool that is named like a built-in one is taken to do that too. For a host's own tool under a policy that
-    /// does not describe it, only Menshen's protection is kept.
-    fn by_its_name(&self, context: &Context, call: &Call) -> Vec<Effect> {
-        let name = call.bare_tool.as_deref().unwrap_or(&call.tool);
-        let built_in = CODING_TOOLS.contains(&name).then(|| CODING_POLICY.as_ref()?.tool(name)).flatten();
-        let Some(Tool { work: work @ Work::Uses(_), .. }) = built_in else { return Vec::new() };
-        let mut effects = effects_of(self.policy, context, name, work, &call.args).unwrap_or_default();
-        effects.retain(|effect| {
-            effect.nature == Nature::Administers
-                || (call.bare_tool.is_some() && self.policy.tool(&call.tool).is_none())
-        });
-        effects
     }
 }

@@ -7,15 +7,14 @@ use menshen_policy::{Files, Layout, ResolvedPath};
 
 use crate::{Error, State};
 
-/// Variables that move a host's settings, and the files under each that hold hooks.
-const MOVED_SETTINGS: [(&str, &[&str]); 6] = [
-    ("CLAUDE_CONFIG_DIR", &["settings.json", "settings.local.json"]),
-    ("CODEX_HOME", &["config.toml", "hooks.json"]),
-    ("GEMINI_CLI_HOME", &[".gemini/settings.json", ".gemini/trustedFolders.json"]),
-    ("COPILOT_HOME", &["config.json", "settings.json", "hooks"]),
-    ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", &[""]),
-    ("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", &[""]),
+/// Variables that move a host's folder: its usual name, and where it then lies under the variable's value.
+const MOVED_FOLDERS: [(&str, &str, &str); 4] = [
+    ("CLAUDE_CONFIG_DIR", ".claude", ""),
+    ("CODEX_HOME", ".codex", ""),
+    ("GEMINI_CLI_HOME", ".gemini", ".gemini"),
+    ("COPILOT_HOME", ".copilot", ""),
 ];
+const MOVED_FILES: [&str; 2] = ["GEMINI_CLI_SYSTEM_SETTINGS_PATH", "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"];
 
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -38,6 +37,9 @@ pub(crate) fn text_of(path: &Path) -> String {
 impl Machine {
     pub fn from_environment(policy: Option<&Path>) -> Result<Self, Error> {
         let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(Error::NoHome)?;
+        if env::var_os("MENSHEN_STORE").is_some_and(|store| !store.is_empty()) {
+            return Err(Error::NoSuchStore);
+        }
         let usual_state =
             if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
         let under = |variable, usual| path_in(variable).unwrap_or_else(|| home.join(usual)).join("menshen");
@@ -65,8 +67,10 @@ impl Machine {
             !temp.contains(layout.home.as_str()) && temp.as_str().matches('/').count() > 1
         };
         layout.temp.extend(path_in("TMPDIR").map(|temp| folder(&temp)).filter(is_apart));
-        let moved = MOVED_SETTINGS.iter().filter_map(|(variable, names)| Some((path_in(variable)?, names)));
-        let moved = moved.flat_map(|(base, names)| names.iter().map(move |name| base.join(name)));
+        for (variable, usual, under) in MOVED_FOLDERS {
+            path_in(variable).into_iter().for_each(|moved| layout.move_host_folder(usual, &text_of(&moved.join(under))));
+        }
+        let moved = MOVED_FILES.into_iter().filter_map(path_in);
         let own =
             self.default_policy.parent().map(Path::to_owned).into_iter().chain(self.named_policy.clone());
         layout.protected.extend(own.chain(env::current_exe()).chain(moved).map(|path| text_of(&path)));

@@ -14,9 +14,8 @@ use menshen_policy::Files;
 use menshen_policy::files::Kind;
 use serde::{Deserialize, Serialize};
 
+use crate::cache;
 use crate::disk::Disk;
-use crate::load::build_stamp;
-use crate::state::replace;
 
 /// Reading this many folders is about as quick as opening or saving what is remembered.
 const WORTH_REMEMBERING: usize = 48;
@@ -52,26 +51,23 @@ impl Stored {
     }
 }
 
-/// The disk, as one policy sees it in one workspace.
-pub(crate) struct RememberingDisk {
+/// The outlines that one policy needs in one workspace.
+pub(crate) struct Outlines {
     file: PathBuf,
     asked: AtomicUsize,
     stored: OnceLock<Stored>,
     fresh: Mutex<BTreeMap<Identity, (Version, String)>>,
 }
 
-impl RememberingDisk {
+impl Outlines {
     pub fn new(file: PathBuf) -> Self {
         Self { file, asked: AtomicUsize::new(0), stored: OnceLock::new(), fresh: Mutex::default() }
     }
 
     fn stored(&self) -> &Stored {
-        let load =
-            || postcard::from_bytes(fs::read(&self.file).ok()?.strip_prefix(build_stamp()?.as_bytes())?).ok();
-        self.stored.get_or_init(|| load().unwrap_or_default())
+        self.stored.get_or_init(|| cache::read(&self.file).unwrap_or_default())
     }
 
-    /// A failure only costs the next search some time.
     pub fn save(&self) {
         let fresh = self.fresh.lock().unwrap_or_else(PoisonError::into_inner);
         let (Some(old), true) = (self.stored.get(), fresh.len() >= WORTH_REMEMBERING) else { return };
@@ -85,22 +81,10 @@ impl RememberingDisk {
             stored.outlines.push_str(outline);
             stored.folders.push((identity, version, stored.outlines.len()));
         }
-        let bytes = build_stamp().and_then(|stamp| postcard::to_extend(&stored, stamp.into_bytes()).ok());
-        let _ = bytes.map(|bytes| replace(&self.file, &bytes, true));
+        cache::write(&self.file, &stored);
     }
-}
 
-fn replay(outline: &str, visit: &mut dyn FnMut(&str, Kind)) {
-    for entry in outline.split_terminator('/') {
-        KINDS
-            .iter()
-            .filter_map(|(letter, kind)| Some((entry.strip_prefix(*letter)?, *kind)))
-            .for_each(|(name, kind)| visit(name, kind));
-    }
-}
-
-impl Files for RememberingDisk {
-    fn outline(&self, folder: &str, is_notable: &dyn Fn(&str) -> bool, visit: &mut dyn FnMut(&str, Kind)) {
+    pub fn outline(&self, folder: &str, is_notable: &dyn Fn(&str) -> bool, visit: &mut dyn FnMut(&str, Kind)) {
         let is_large_walk = self.asked.fetch_add(1, Ordering::Relaxed) >= WORTH_REMEMBERING;
         // File systems that keep only whole seconds, such as many network ones, keep no true `ctime` either.
         let metadata = is_large_walk.then(|| fs::symlink_metadata(folder).ok()).flatten();
@@ -129,24 +113,14 @@ impl Files for RememberingDisk {
             fresh.insert(identity, (version, outline));
         }
     }
+}
 
-    fn kind(&self, path: &str) -> Option<Kind> {
-        Disk.kind(path)
-    }
-
-    fn link_target(&self, path: &str) -> Option<String> {
-        Disk.link_target(path)
-    }
-
-    fn entries(&self, folder: &str, visit: &mut dyn FnMut(&str, Kind)) {
-        Disk.entries(folder, visit);
-    }
-
-    fn read(&self, path: &str) -> Option<String> {
-        Disk.read(path)
-    }
-
-    fn is_executable(&self, path: &str) -> bool {
-        Disk.is_executable(path)
+fn replay(outline: &str, visit: &mut dyn FnMut(&str, Kind)) {
+    for entry in outline.split_terminator('/') {
+        KINDS
+            .iter()
+            .filter_map(|(letter, kind)| Some((entry.strip_prefix(*letter)?, *kind)))
+            .for_each(|(name, kind)| visit(name, kind));
     }
 }
+

@@ -3,45 +3,48 @@
 use std::time::Duration;
 
 use menshen_audit::{DecisionEntry, Entry, Log, OutcomeEntry, Redactor, ResultSummary};
-use menshen_policy::{Caller, Decision, Effect, Permission, Remedy, Secrets, Verdict};
-use serde_json::{Value, json};
+use menshen_policy::{Caller, Decision, Effect, Permission, Place, Places, Remedy, Risk, Target, Verdict};
+use serde_json::{Map, Value, json};
 
+use crate::describe::{is_path_argument, texts};
 use crate::{Call, Error, Outcome};
 
 /// A glob can name thousands of files. Those that were held are listed first.
 const MAX_RECORDED_EFFECTS: usize = 100;
 
-/// Programs whose arguments never hold what they put in a file.
-const CONTENT_FREE: [&str; 6] = ["cp", "mv", "ln", "touch", "chmod", "git"];
+/// Flags that make a program take a secret from its input.
+const TAKES_SECRET_INPUT: [&str; 4] = ["-stdin", "--with-token", "sudo -S", "passphrase-fd"];
 
 /// What a decision's record and its outcome's have in common.
 #[derive(Clone, Debug)]
-pub(crate) struct Request {
-    pub id: String,
-    pub user: String,
-    pub agent: Option<String>,
-    pub session: Option<String>,
-    pub tool: String,
+pub(crate) struct Subject {
+    pub request_id: String,
+    user: String,
+    agent: Option<String>,
+    session: Option<String>,
+    tool: String,
 }
 
-impl Request {
+impl From<DecisionEntry> for Subject {
+    fn from(DecisionEntry { request_id, user, agent, session, tool, .. }: DecisionEntry) -> Self {
+        Self { request_id, user, agent, session, tool }
+    }
+}
+
+impl Subject {
     pub fn new(caller: &Caller, call: &Call) -> Self {
         let Caller { user, agent, session, .. } = caller.clone();
-        Self { id: menshen_audit::new_request_id(), user: user.id, agent, session, tool: call.tool.clone() }
+        Self { request_id: menshen_audit::new_request_id(), user: user.id, agent, session, tool: call.tool.clone() }
     }
 
-    pub fn record_outcome(
-        self,
-        log: &Log,
-        outcome: &Outcome,
-        elapsed: Option<Duration>,
-    ) -> Result<(), Error> {
+    pub fn record_outcome(self, log: &Log, outcome: &Outcome, elapsed: Option<Duration>) -> Result<(), Error> {
+        let Self { request_id, user, agent, session, tool } = self;
         Ok(log.append(&Entry::Outcome(OutcomeEntry {
-            request_id: self.id,
-            user: self.user,
-            agent: self.agent,
-            session: self.session,
-            tool: self.tool,
+            request_id,
+            user,
+            agent,
+            session,
+            tool,
             outcome: if outcome.is_success { "success" } else { "failure" }.to_owned(),
             duration_ms: outcome.duration_ms.or_else(|| elapsed?.as_millis().try_into().ok()),
             result: ResultSummary::of(outcome.result),
@@ -50,74 +53,94 @@ impl Request {
 }
 
 /// Fills in all that the call and its verdict say. A remedy that would hold a secret is left out.
-pub(crate) fn decision_entry(
-    log: &Log,
-    secrets: &Secrets,
-    request: &Request,
-    call: &Call,
-    verdict: &Verdict,
-    remedies: Option<&[Remedy]>,
-) -> DecisionEntry {
-    let is_secret_name = |name: &str| secrets.is_variable(name);
+pub(crate) fn decision_entry(log: &Log, places: &Places, subject: &Subject, call: &Call, verdict: &Verdict, remedies: Option<Vec<Remedy>>) -> DecisionEntry {
+    let is_secret_name = |name: &str| places.secrets.is_variable(name);
     let redactor = log.redactor(&is_secret_name);
-    let mut effects: Vec<_> = verdict.effects.iter().zip(&verdict.rulings).collect();
-    if effects.len() > MAX_RECORDED_EFFECTS {
-        effects.sort_by_key(|(_, ruling)| ruling.decision == Decision::Allow);
-    }
-    let omitted = effects
-        .len()
-        .checked_sub(MAX_RECORDED_EFFECTS)
-        .filter(|count| *count > 0)
-        .map(|count| json!({ "omitted": count }));
-    let listed = effects.iter().take(MAX_RECORDED_EFFECTS).map(|(effect, _)| effect_value(&redactor, effect));
-    let is_clean = |remedy: &Remedy| {
-        remedy.command.iter().chain(&remedy.target).all(|text| redactor.text(text) == *text)
-    };
-    let fills_secret = verdict.effects.iter().any(|effect| fills_secret_file(secrets, effect));
+    let carries_secret = carries_secret(places, call, verdict);
+    // The arguments come first: a secret that is found there is then removed wherever it recurs.
+    let args = arguments(&redactor, &call.args, carries_secret);
+    let sent = call.sent.as_ref().map(|(tool, args)| json!({ "tool": tool, "args": arguments(&redactor, args, carries_secret) }));
+    let is_clean = |remedy: &Remedy| remedy.command.iter().chain(&remedy.target).all(|text| redactor.text(text) == *text);
+    let Subject { request_id, user, agent, session, tool } = subject.clone();
     DecisionEntry {
-        request_id: request.id.clone(),
-        user: request.user.clone(),
-        agent: request.agent.clone(),
-        session: request.session.clone(),
+        request_id,
+        user,
+        agent,
+        session,
         call: call.key.clone(),
+        workspace: places.layout.workspace().map(|root| root.as_str().to_owned()),
         cwd: call.cwd.clone(),
-        tool: request.tool.clone(),
-        args: arguments(&redactor, call, fills_secret),
-        effects: listed.chain(omitted).collect(),
+        tool,
+        args,
+        sent,
+        effects: effects(&redactor, verdict),
         decision: verdict.decision.to_string(),
         rule: verdict.ground.name().to_owned(),
         reason: redactor.text(&verdict.reason).into_owned(),
-        remedy: remedies
-            .filter(|remedies| {
-                remedies.iter().all(|remedy| is_clean(remedy) && !(fills_secret && remedy.command.is_some()))
-            })
-            .map(|remedies| json!(remedies)),
+        remedy: remedies.filter(|remedies| remedies.iter().all(is_clean)).map(|remedies| json!(remedies)),
         ..DecisionEntry::default()
     }
 }
 
-fn effect_value(redactor: &Redactor, effect: &Effect) -> Value {
-    let mut value = json!(effect);
-    if let Some(Value::String(target)) = value.get_mut("target") {
-        *target = redactor.text(target).into_owned();
+fn effects(redactor: &Redactor, verdict: &Verdict) -> Vec<Value> {
+    let mut effects: Vec<_> = verdict.effects.iter().zip(&verdict.rulings).collect();
+    let omitted = effects.len().saturating_sub(MAX_RECORDED_EFFECTS);
+    if omitted > 0 {
+        effects.sort_by_key(|(_, ruling)| ruling.decision == Decision::Allow);
     }
-    value
+    let listed = effects.iter().take(MAX_RECORDED_EFFECTS).map(|(effect, _)| {
+        let mut value = json!(effect);
+        if let Some(Value::String(target)) = value.get_mut("target") {
+            *target = redactor.text(target).into_owned();
+        }
+        value
+    });
+    listed.chain((omitted > 0).then(|| json!({ "omitted": omitted }))).collect()
 }
 
-fn fills_secret_file(secrets: &Secrets, effect: &Effect) -> bool {
-    let program =
-        effect.origin.invocation.as_ref().and_then(|invocation| invocation.words.first()?.as_deref());
-    let is_secret = |path: &str| secrets.is_file_name(path.rsplit('/').next().unwrap_or(path));
-    effect.permission == Permission::FILE_WRITE
-        && effect.target.path().is_some_and(|path| path.spellings().any(is_secret))
-        && program.is_none_or(|program| !CONTENT_FREE.contains(&program))
+/// Whether the call hands over data that is secret whatever it looks like, as what goes into `.env` is. A call that
+/// was never described has only its words to go by.
+fn carries_secret(places: &Places, call: &Call, verdict: &Verdict) -> bool {
+    let may_hold_secrets = |path: &str| match places.locate(path) {
+        (Place::Home, rest) if rest.starts_with('.') => true,
+        _ => places.is_secret(path),
+    };
+    let is_filled = |effect: &Effect| {
+        effect.permission == Permission::FILE_WRITE
+            && match &effect.target {
+                Target::Unknown => effect.risk >= Risk::High,
+                target => target.path().is_some_and(|path| path.spellings().any(may_hold_secrets)),
+            }
+    };
+    let mut paths = call.args.iter().filter(|(name, _)| is_path_argument(name)).flat_map(|(_, value)| texts(value)).flatten();
+    let command = call.args.get("command").and_then(Value::as_str).unwrap_or_default();
+    verdict.effects.iter().any(is_filled)
+        || paths.any(|path| may_hold_secrets(&places.layout.absolute(path)))
+        || TAKES_SECRET_INPUT.iter().any(|flag| command.contains(flag))
+        || (verdict.effects.is_empty() && verdict.decision == Decision::Deny && !command.is_empty())
 }
 
-/// What goes into a secret file is secret, whatever it looks like.
-fn arguments(redactor: &Redactor, call: &Call, fills_secret: bool) -> Value {
-    let mut args = call.args.clone();
-    for (_, value) in args.iter_mut().filter(|(name, _)| fills_secret && !name.contains("path")) {
-        *value = redactor.conceal(&value.to_string()).into();
+fn arguments(redactor: &Redactor, args: &Map<String, Value>, carries_secret: bool) -> Value {
+    if !carries_secret {
+        return redactor.fields(args);
     }
-    redactor.value(&Value::Object(args))
+    let concealed = args.iter().map(|(name, value)| {
+        let value = match value {
+            // The rest of a command line is what an auditor needs.
+            Value::String(command) if name == "command" => {
+                let data = menshen_shell::literal_data(command).into_iter().rev();
+                data.fold(command.clone(), |mut line, span| {
+                    line.replace_range(span.clone(), &redactor.conceal(&command[span]));
+                    line
+                })
+                .into()
+            }
+            Value::String(_) | Value::Array(_) | Value::Object(_) if !is_path_argument(name) => {
+                redactor.conceal(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).into()
+            }
+            _ => value.clone(),
+        };
+        (name.clone(), value)
+    });
+    redactor.fields(&concealed.collect())
 }

@@ -1,7 +1,7 @@
 //! The state folder. Besides the log it holds small JSON files, each replaced whole, so that a hook needs no lock
 //! and no database to read them.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -69,8 +69,36 @@ impl State {
         self.set("trust", &policy.to_string_lossy(), hash)
     }
 
+    /// The hash of the policy that was last in effect under this name.
+    pub(crate) fn policy_in_effect(&self, key: &str) -> Result<Option<String>, Error> {
+        self.get("in-effect", key)
+    }
+
+    pub(crate) fn set_policy_in_effect(&self, key: &str, hash: &str) -> Result<(), Error> {
+        self.set("in-effect", key, Some(hash))
+    }
+
+    /// Held while a policy is edited or brought into effect.
+    pub fn lock_policy(&self) -> Result<File, Error> {
+        let path = self.folder.join("policy.lock");
+        let file = make_private(&self.folder).and_then(|()| File::create(&path));
+        file.and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &path))
+    }
+
+    pub(crate) fn cache_file(&self, key: &[&str], ending: &str) -> PathBuf {
+        let parts: Vec<_> = key.iter().map(|part| part.as_bytes()).collect();
+        self.folder.join(format!("cache/{}.{ending}", &hash_of(&parts)[..32]))
+    }
+
+    /// Each mode that a person has imposed, with its session if it is for one alone.
+    pub fn imposed_modes(&self) -> Vec<(Option<String>, Mode)> {
+        let files = fs::read_dir(self.folder.join("modes")).into_iter().flatten().flatten();
+        let stored = files.filter_map(|file| serde_json::from_slice::<Stored<Mode>>(&fs::read(file.path()).ok()?).ok());
+        stored.map(|Stored { key, value, .. }| (key.strip_prefix("session ").map(str::to_owned), value)).collect()
+    }
+
     /// The modes that a person has imposed on all agents, and on this session.
-    pub(crate) fn imposed_modes(&self, session: Option<&str>) -> Result<Vec<Mode>, Error> {
+    pub(crate) fn modes_imposed_on(&self, session: Option<&str>) -> Result<Vec<Mode>, Error> {
         let keys = [Some("*".to_owned()), session.map(|session| format!("session {session}"))];
         keys.iter().flatten().filter_map(|key| self.get("modes", key).transpose()).collect()
     }
@@ -144,7 +172,7 @@ impl State {
 /// A reader sees the old content or the new, never a part. With `is_durable`, that holds after a power cut too.
 pub(crate) fn replace(path: &Path, bytes: &[u8], is_durable: bool) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make_private(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     if is_durable {
@@ -152,6 +180,10 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], is_durable: bool) -> io::Result
     }
     file.persist(path)?;
     Ok(())
+}
+
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {

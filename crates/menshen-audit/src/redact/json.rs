@@ -21,6 +21,11 @@ pub(super) fn redact(redactor: &Redactor, value: &Value) -> Value {
     Walk { redactor, spent: 0 }.value(value, 0, BUDGET)
 }
 
+pub(super) fn redact_fields(redactor: &Redactor, fields: &Map<String, Value>) -> Value {
+    let kept = Walk { redactor, spent: 0 }.object(fields, 0, BUDGET);
+    if kept.len() == fields.len() { kept.into() } else { Digest::of(&fields.clone().into()).with_head(kept.into()) }
+}
+
 struct Walk<'a> {
     redactor: &'a Redactor<'a>,
     spent: usize,

@@ -10,11 +10,11 @@ mod programs;
 mod shapes;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use hmac::Mac;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(crate) use key::Key;
 
@@ -23,6 +23,10 @@ use names::Names;
 
 /// 48 bits tell secrets apart, and keep a command readable.
 const MARKER_BYTES: usize = 6;
+
+/// Shorter secrets would be found inside ordinary words.
+const MIN_REMEMBERED: usize = 6;
+const MAX_REMEMBERED: usize = 64;
 
 type Span = Range<usize>;
 
@@ -34,16 +38,23 @@ pub struct Redactor<'a> {
     /// Remembers a failure too, so that it is not retried for every secret.
     signer: OnceCell<Option<key::Signer>>,
     names: Names<'a>,
+    /// A secret that was found once, by its name, is then known by its value: `TOKEN=x; touch $TOKEN`.
+    found: RefCell<Vec<String>>,
 }
 
 impl<'a> Redactor<'a> {
     pub(crate) fn new(folder: &'a Folder, key: &'a Key, is_secret_name: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { folder, key, signer: OnceCell::new(), names: Names(is_secret_name) }
+        Self { folder, key, signer: OnceCell::new(), names: Names(is_secret_name), found: RefCell::default() }
     }
 
     /// The value without its secrets. What is too large becomes `{"size", "sha256", "head"}`.
     pub fn value(&self, value: &Value) -> Value {
         json::redact(self, value)
+    }
+
+    /// As `value`, for an object that is borrowed.
+    pub fn fields(&self, fields: &Map<String, Value>) -> Value {
+        json::redact_fields(self, fields)
     }
 
     /// The text without its secrets, at any length.
@@ -53,6 +64,10 @@ impl<'a> Redactor<'a> {
 
     /// The marker for a value that is secret as a whole.
     pub fn conceal(&self, secret: &str) -> String {
+        let (mut found, bare) = (self.found.borrow_mut(), secret.trim_matches(['\'', '"']));
+        if bare.len() >= MIN_REMEMBERED && found.len() < MAX_REMEMBERED && !found.iter().any(|known| known == bare) {
+            found.push(bare.to_owned());
+        }
         match self.signer.get_or_init(|| self.key.signer(self.folder)) {
             Some(signer) => {
                 let tag = signer.clone().chain_update(secret).finalize().into_bytes();
@@ -66,7 +81,8 @@ impl<'a> Redactor<'a> {
     fn head<'t>(&self, text: &'t str, len: usize) -> Cow<'t, str> {
         let len = text.floor_char_boundary(len);
         let (mut out, mut done) = (String::new(), 0);
-        for span in find(text, self.names).into_iter().take_while(|span| span.start < len) {
+        let spans = find(text, self.names, &self.found.borrow());
+        for span in spans.into_iter().take_while(|span| span.start < len) {
             out.push_str(&text[done..span.start]);
             done = span.end;
             out.push_str(&self.conceal(&text[span]));
@@ -79,12 +95,13 @@ impl<'a> Redactor<'a> {
 }
 
 pub(crate) fn holds_secret(text: &str) -> bool {
-    !find(text, Names(&|_| false)).is_empty()
+    !find(text, Names(&|_| false), &[]).is_empty()
 }
 
 /// The secrets in `text`: in order, apart from each other, and on character boundaries.
-fn find(text: &str, names: Names) -> Vec<Span> {
-    let mut spans = Vec::new();
+fn find(text: &str, names: Names, known: &[String]) -> Vec<Span> {
+    let recurrences = known.iter().flat_map(|secret| text.match_indices(secret.as_str()));
+    let mut spans: Vec<_> = recurrences.map(|(at, secret)| at..at + secret.len()).collect();
     named::find(text, names, &mut spans);
     programs::find(text, &mut spans);
     shapes::find(text, &mut spans);

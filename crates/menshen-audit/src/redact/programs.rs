@@ -19,6 +19,7 @@ enum Form {
 struct Program {
     /// Program names, or a subcommand that many programs share.
     words: &'static [&'static str],
+    /// Flags, or words such as a subcommand, that the secret follows.
     flags: &'static [&'static str],
     form: Form,
 }
@@ -35,7 +36,9 @@ const PROGRAMS: &[Program] = &[
         flags: &["-p"],
         form: Form::Value,
     },
-    Program { words: &["redis-cli", "valkey-cli"], flags: &["-a", "--pass"], form: Form::Value },
+    Program { words: &["redis-cli", "valkey-cli"], flags: &["-a", "--pass", "AUTH", "auth"], form: Form::Value },
+    Program { words: &["vault"], flags: &["login", "unseal"], form: Form::Value },
+    Program { words: &["config"], flags: &["_authToken", "_auth", "_password"], form: Form::Value },
     Program { words: &["sqlcmd", "zip", "unzip"], flags: &["-P"], form: Form::Value },
     Program { words: &["ldapadd", "ldapmodify", "ldapsearch"], flags: &["-w"], form: Form::Value },
     Program { words: &["openssl"], flags: &["-k", "-pass", "-passin", "-passout"], form: Form::Value },
@@ -61,7 +64,7 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
         open.retain_mut(|command| command.continues_through(text, seen..next.start));
         (at, seen) = (next.end, next.end);
         let name = &text[next.clone()];
-        if name.starts_with('-') {
+        if name.starts_with('-') || open.iter().any(|command| command.program.flags.contains(&name)) {
             let mut commands = open.iter().enumerate().rev();
             let found = commands.find_map(|(index, open)| Some((index, open.program.value(text, &next)?)));
             let Some((index, value)) = found else { continue };

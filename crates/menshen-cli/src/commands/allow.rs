@@ -1,14 +1,13 @@
 //! `menshen allow`: adds the narrowest rules that would have allowed a recorded call to the user's policy.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use menshen::Gate;
 use menshen::audit::Record;
-use menshen::policy::{Remedy, Risk};
+use menshen::policy::{Decision, Remedy, Risk};
 use serde_json::json;
 
 use crate::output::say;
@@ -29,7 +28,7 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     let entry = entry.with_context(|| {
         format!("the log has no call with the request id {id}. See `menshen audit list`.")
     })?;
-    if entry.decision == "allow" {
+    if entry.decision.parse() == Ok(Decision::Allow) {
         say("That call was allowed, so no rule is needed.");
         return Ok(ExitCode::SUCCESS);
     }
@@ -47,11 +46,7 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     }
 
     // Two of these at once would each miss the other's rule.
-    let state = gate.machine().state.folder();
-    let lock = fs::create_dir_all(state).and_then(|()| File::create(state.join("policy.lock")));
-    let _lock = lock
-        .and_then(|lock| lock.lock().map(|()| lock))
-        .with_context(|| format!("cannot lock {}", state.display()))?;
+    let _lock = gate.machine().state.lock_policy()?;
     let mut files = gate.policy_files()?;
     let file = TextFile::read(&files.main.path)?;
     let before = if files.main.text.is_some() { file.text.clone() } else { files.main_text().to_owned() };

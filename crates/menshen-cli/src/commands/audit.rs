@@ -158,6 +158,10 @@ fn summary(entry: &Entry) -> String {
 
 fn verify(log: &Log) -> ExitCode {
     match log.verify() {
+        Ok(verified) if verified.records == 0 && verified.torn.is_none() => {
+            say("There is no log yet. If agents have run, it was removed.");
+            ExitCode::SUCCESS
+        }
         Ok(verified) => {
             say(format!(
                 "The log is whole: {}. Its head is {}.",

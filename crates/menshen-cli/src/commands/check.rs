@@ -6,13 +6,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{ArgGroup, Args};
 use menshen::policy::{Decision, Ground, Mode, User, Verdict, did_you_mean};
-use menshen::{Call, Gate, Identity, Who};
+use menshen::{Call, Door, Gate, Identity, Who};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::explain;
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
+/// What was learnt of the disk serves this many lines at most.
+const LINES_TO_A_LOOK: usize = 1_000;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("call").required(true).args(["tool", "shell", "batch"])))]
@@ -36,7 +38,7 @@ pub struct Options {
     /// Judge as this user
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
-    /// Judge as this agent
+    /// Judge as this agent. A host's name judges as its hook would
     #[arg(long)]
     agent: Option<String>,
     /// Print the verdict as JSON
@@ -53,6 +55,7 @@ struct Line {
 
 pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
     let identity = identity(gate, &options)?;
+    let door = Door { is_hook: options.agent.as_deref().is_some_and(is_host), ..Door::default() };
     let cwd = std::env::current_dir()?.to_string_lossy().into_owned();
     let call = |Line { tool, args }| Call { tool, args, cwd: cwd.clone(), ..Call::default() };
     let call = call(match (options.tool, options.shell) {
@@ -63,13 +66,19 @@ pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
         (_, Some(command)) => {
             Line { tool: "shell".to_owned(), args: Map::from_iter([("command".to_owned(), command.into())]) }
         }
-        (None, None) => return batch(|line| gate.check(&identity, &call(line))),
+        (None, None) => {
+            let call = &call;
+            return batch(|| {
+                let check = gate.checker(&identity, door);
+                move |line| check(&call(line))
+            });
+        }
     });
-    let verdict = gate.check(&identity, &call);
+    let verdict = gate.check(&identity, &call, door);
     if options.json {
         let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&verdict)?);
     } else {
-        explain::print(gate, &identity, &call, &verdict)?;
+        explain::print(gate, &identity, &call, door, &verdict)?;
     }
     Ok(ExitCode::from(match verdict.decision {
         Decision::Allow => 0,
@@ -78,12 +87,15 @@ pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
     }))
 }
 
+fn is_host(agent: &str) -> bool {
+    <crate::host::Host as clap::ValueEnum>::from_str(agent, false).is_ok()
+}
+
 fn identity(gate: &Gate, options: &Options) -> Result<Identity> {
     let policy = &gate.policy().map_err(|error| anyhow!("{error}"))?.policy;
     if let Some(role) = options.role.iter().find(|role| !policy.role_names().any(|known| known == *role)) {
         bail!("unknown role `{role}`: {}", did_you_mean(role, policy.role_names()));
     }
-    let is_host = |agent: &str| <crate::host::Host as clap::ValueEnum>::from_str(agent, false).is_ok();
     if let Some(agent) = options
         .agent
         .as_ref()
@@ -103,10 +115,10 @@ fn identity(gate: &Gate, options: &Options) -> Result<Identity> {
 }
 
 /// A line that cannot be read is refused in its place, so that verdicts stay in step with calls.
-fn batch(check: impl Fn(Line) -> Verdict) -> Result<ExitCode> {
+fn batch<C: Fn(Line) -> Verdict>(checker: impl Fn() -> C) -> Result<ExitCode> {
     let (mut input, mut output) =
         (BufReader::with_capacity(1 << 16, io::stdin().lock()), BufWriter::new(io::stdout().lock()));
-    let mut bytes = Vec::new();
+    let (mut bytes, mut check) = (Vec::new(), checker());
     for number in 1.. {
         bytes.clear();
         if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
@@ -129,9 +141,10 @@ fn batch(check: impl Fn(Line) -> Verdict) -> Result<ExitCode> {
             )?;
             output.write_all(b"\n")?;
         }
-        // A program that waits for each verdict must get it.
-        if input.buffer().is_empty() {
+        // A program that waits for each verdict must get it, and may change the disk before it asks again.
+        if input.buffer().is_empty() || number % LINES_TO_A_LOOK == 0 {
             output.flush()?;
+            check = checker();
         }
     }
     output.flush()?;

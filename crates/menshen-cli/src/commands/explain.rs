@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow};
 use menshen::policy::{Decision, Effect, Ground, Mode, Nature, Places, Ruling, Target, Verdict, printable};
-use menshen::{Call, Gate, Identity, Who};
+use menshen::{Call, Door, Gate, Identity, Who};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -16,13 +16,13 @@ const MAX_SHOWN_EFFECTS: usize = 40;
 /// Of a longer line, only the part around the effect is shown.
 const MAX_LINE_CHARS: usize = 160;
 
-pub fn print(gate: &Gate, identity: &Identity, call: &Call, verdict: &Verdict) -> Result<()> {
+pub fn print(gate: &Gate, identity: &Identity, call: &Call, door: Door, verdict: &Verdict) -> Result<()> {
     let places = gate.places().map_err(|error| anyhow!("{error}"))?;
     let mut lines =
         vec![format!("{}  (rule: {})", painted(verdict.decision), printable(verdict.ground.name()))];
     lines.extend(verdict.reason.lines().map(|line| printable(line).into_owned()));
     lines.extend(effect_lines(&places, call.args.get("command").and_then(Value::as_str), verdict));
-    let changes = what_would_change(gate, identity, call, verdict, &places)?;
+    let changes = what_would_change(gate, identity, call, door, verdict, &places)?;
     if !changes.is_empty() {
         lines.push("\nTo change the answer:".to_owned());
         lines.extend(
@@ -112,11 +112,11 @@ fn label(places: &Places, effect: &Effect, ruling: &Ruling) -> String {
 fn what_would_change(
     gate: &Gate,
     identity: &Identity,
-    call: &Call,
+    call: &Call, door: Door,
     verdict: &Verdict,
     places: &Places,
 ) -> Result<Vec<String>> {
-    let decision_of = |other: Identity| gate.check(&other, call).decision;
+    let decision_of = |other: Identity| gate.check(&other, call, door).decision;
     let in_mode = |mode: &Mode| decision_of(Identity { mode: *mode, ..identity.clone() });
     let mut changes = Vec::new();
     if verdict.decision == Decision::Allow {
@@ -146,7 +146,7 @@ fn what_would_change(
                     Who::Given(menshen::policy::User { roles: vec![role.to_owned()], ..Default::default() })
                 };
                 let holds = |role: &&str| {
-                    gate.check(&Identity { who: as_role(role), ..identity.clone() }, call)
+                    gate.check(&Identity { who: as_role(role), ..identity.clone() }, call, door)
                         .held()
                         .all(|(_, ruling)| ruling.ground != Ground::Role)
                 };
@@ -170,6 +170,9 @@ fn what_would_change(
     }
     changes.extend(by_rule.into_values());
     if let Some(remedies) = verdict.remedies(places) {
+        if gate.policy().is_ok_and(|loaded| loaded.policy.awaits_trust) {
+            changes.push("This workspace's menshen.toml may allow it, once you run `menshen trust`.".to_owned());
+        }
         let (lead, path) = (
             if changes.is_empty() { "Add" } else { "Or add" },
             gate.machine().policy_path().to_string_lossy(),

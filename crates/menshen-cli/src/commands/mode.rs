@@ -32,14 +32,11 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     if options.mode.is_some() || options.clear {
         gate.impose_mode(session, options.mode)?;
     }
-    let whom = session.map_or_else(|| "Every agent".to_owned(), |session| format!("The session {session}"));
-    let modes: Vec<_> = gate.imposed_modes(session)?.iter().map(|mode| mode.as_str()).collect();
-    say(match modes.as_slice() {
-        [] => format!("{whom} is in the mode that its host sets."),
-        _ => format!(
-            "{whom} is held to {}, or to its host's mode where that is stricter. `menshen mode --clear` ends this.",
-            modes.join(" and ")
-        ),
-    });
+    let imposed = gate.machine().state.imposed_modes();
+    for (session, mode) in &imposed {
+        let whom = session.as_ref().map_or_else(|| "Every agent".to_owned(), |session| format!("The session {session}"));
+        say(format!("{whom} is held to {mode}, or to its host's mode where that is stricter."));
+    }
+    say(if imposed.is_empty() { "Every agent is in the mode that its host sets." } else { "`menshen mode --clear` ends this." });
     Ok(ExitCode::SUCCESS)
 }

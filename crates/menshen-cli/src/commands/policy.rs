@@ -62,24 +62,17 @@ fn origin(files: &PolicyFiles) -> String {
 /// The main policy is printed as one document that needs no base. A workspace's follows as a comment, since it does
 /// not join by the same rules.
 fn show(files: &PolicyFiles) -> Result<()> {
-    let mut main: toml_edit::DocumentMut = files.main_text().parse()?;
-    say(format!("# {}\n# Hash: {}\n", origin(files).trim_end_matches(','), files.hash()));
-    if main.remove("extends").is_some() {
-        let mut base: toml_edit::DocumentMut = CODING.text.parse()?;
-        for (area, table) in base.iter_mut() {
-            let replaced = main
-                .get(&area)
-                .and_then(toml_edit::Item::as_table_like)
-                .into_iter()
-                .flat_map(|own| own.iter());
-            for (name, _) in replaced {
-                table.as_table_like_mut().and_then(|table| table.remove(name));
+    let mut shown: toml::Table = files.main_text().parse()?;
+    if shown.remove("extends").is_some() {
+        for (area, base) in CODING.text.parse::<toml::Table>()? {
+            let own = shown.entry(area).or_insert_with(|| toml::Table::new().into()).as_table_mut();
+            if let (Some(own), toml::Value::Table(mut tables)) = (own, base) {
+                tables.extend(std::mem::take(own));
+                *own = tables;
             }
         }
-        say(format!("{main}\n{base}").trim());
-    } else {
-        say(main.to_string().trim());
     }
+    say(format!("# {}\n# Hash: {}\n\n{}", origin(files).trim_end_matches(','), files.hash(), toml::to_string_pretty(&shown)?));
     if let Some(workspace) = &files.workspace {
         let standing =
             if files.is_workspace_trusted { "trusted" } else { "not trusted, so only what restricts counts" };

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process;
 
 use menshen::policy::{Decision, Ground};
-use menshen::{Authorization, Held, Machine};
+use menshen::{Authorization, Gate, Held};
 use serde_json::{Value, json};
 
 use crate::host::Host;
@@ -19,7 +19,7 @@ pub enum Answer {
 }
 
 impl Answer {
-    pub fn of(authorization: Authorization, machine: &Machine) -> Self {
+    pub fn of(authorization: Authorization, gate: &Gate) -> Self {
         match authorization {
             Authorization::Deferred => Self::Silence,
             Authorization::Permit(permit) => {
@@ -29,7 +29,7 @@ impl Answer {
                 Self::Failure(held.verdict.reason)
             }
             Authorization::Ask(held) => {
-                let ending = allow_line(&held, machine)
+                let ending = allow_line(&held, gate)
                     .map(|line| format!(" To stop being asked about this, run: {line}"));
                 Self::Decided(
                     Decision::Ask,
@@ -38,7 +38,7 @@ impl Answer {
             }
             Authorization::Refused(held) => {
                 let needs_person = held.verdict.decision == Decision::Ask;
-                let ending = match (allow_line(&held, machine), needs_person) {
+                let ending = match (allow_line(&held, gate), needs_person) {
                     (Some(line), true) => format!(" That needs the user's approval, and this host cannot ask. The user can permit it by running, in their own terminal: {line}"),
                     (None, true) => " That needs the user's approval, and this host cannot ask. Ask the user to do this step, or to change the rule or mode that holds it.".to_owned(),
                     (Some(line), false) if held.verdict.held().all(|(effect, _)| effect.retry.is_none()) => format!(" The user can permit it by running: {line}"),
@@ -72,13 +72,13 @@ impl Answer {
     }
 }
 
-fn allow_line(held: &Held, machine: &Machine) -> Option<String> {
-    let policy = machine.named_policy.as_ref().map(|path| path.to_string_lossy());
-    let policy = policy
-        .as_deref()
-        .and_then(|path| shlex::try_quote(path).ok())
-        .map(|path| format!(" --policy {path}"));
-    held.has_remedy.then(|| format!("menshen allow {}{}", held.request_id, policy.unwrap_or_default()))
+/// Ends with the command, so that it can be copied whole.
+fn allow_line(held: &Held, gate: &Gate) -> Option<String> {
+    let policy = gate.machine().named_policy.as_ref().map(|path| path.to_string_lossy());
+    let policy = policy.as_deref().and_then(|path| shlex::try_quote(path).ok()).map(|path| format!(" --policy {path}"));
+    let awaits_trust = gate.policy().is_ok_and(|loaded| loaded.policy.awaits_trust);
+    let other_way = if awaits_trust { "menshen trust (to accept this workspace's own rules), or " } else { "" };
+    held.has_remedy.then(|| format!("{other_way}menshen allow {}{}", held.request_id, policy.unwrap_or_default()))
 }
 
 fn dialect(host: Host, decision: Decision, reason: &str) -> Option<Value> {

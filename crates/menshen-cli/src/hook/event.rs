@@ -30,7 +30,8 @@ pub struct Event {
 
 impl Event {
     pub fn parse(host: Host, named: Option<&str>, bytes: &[u8]) -> Result<Self> {
-        let fields = serde_json::from_slice(bytes).context("the event is not a JSON object")?;
+        let fields = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)));
+        let fields = fields.context("the event is not a JSON object")?;
         let mut event = Self { host, moment: Moment::Other, fields };
         let name = event.text(&["hook_event_name"]).or(named).map(str::to_ascii_lowercase);
         event.moment = match name.as_deref() {
@@ -85,59 +86,47 @@ impl Event {
             is_hook: true,
             // Codex takes an ask for a failure. Gemini waits for ever when no one is there, and does not say when.
             can_ask: matches!(self.host, Host::Claude | Host::Copilot),
-            // In `auto`, and perhaps in a mode that is new, no one is prompted.
-            guards_by_itself: self.text(&["permission_mode"]).is_none_or(|mode| mode.parse::<Mode>().is_ok()),
+            // In `auto` and `bypassPermissions`, and perhaps in a mode that is new, no one is prompted.
+            guards_by_itself: self.text(&["permission_mode"]).is_none_or(|mode| mode.parse().is_ok_and(|mode: Mode| mode != Mode::BypassPermissions)),
         }
     }
 
     pub fn call(&self) -> Result<Call> {
         let tool = self.tool().context("the event names no tool")?;
-        let written =
-            self.field(&["tool_input", "toolArgs"]).context("the event has no arguments for the tool")?;
+        let written = self.field(&["tool_input", "toolArgs"]).context("the event has no arguments for the tool")?;
         let parsed;
         let input = match written {
             Value::Object(input) => input,
             // Copilot may send the arguments as JSON text, and sends a patch as it is.
             Value::String(text) => {
-                parsed = serde_json::from_str(text)
-                    .unwrap_or_else(|_| Map::from_iter([("input".to_owned(), written.clone())]));
+                parsed = serde_json::from_str(text).unwrap_or_else(|_| Map::from_iter([("input".to_owned(), written.clone())]));
                 &parsed
             }
             _ => bail!("the tool's arguments are not an object"),
         };
-        let mut call = match self.mcp_names(tool) {
-            Some((full, bare)) => Call {
-                tool: full,
-                bare_tool: Some(bare),
-                args: input.clone(),
-                cwd: self.cwd()?,
-                ..Call::default()
-            },
-            None => tools::call_of(self.host, tool, input, self.cwd()?)?,
+        let call = match self.mcp_name(tool) {
+            Some(tool) => Call { tool, args: input.clone(), cwd: self.cwd()?, ..Call::default() },
+            None => tools::call_of(self.host, tool, input, self.cwd()?),
         };
-        // Two hosts give a call no id, so what it asks for has to stand for it.
-        let own = self.text(&["tool_use_id"]).map_or_else(|| format!("{tool} {written}"), str::to_owned);
-        let key = Sha256::new().chain_update(self.session().unwrap_or_default()).chain_update(own).finalize();
-        call.key = Some(hex::encode(&key[..12]));
-        Ok(call)
+        let mut key = Sha256::new().chain_update(self.session().unwrap_or_default());
+        match self.text(&["tool_use_id"]) {
+            Some(id) => key.update(id),
+            // Two hosts give a call no id, so what it asks for has to stand for it.
+            None => serde_json::to_writer(&mut key, &(tool, written))?,
+        }
+        Ok(Call { key: Some(hex::encode(&key.finalize()[..12])), ..call })
     }
 
-    /// The name `mcp__SERVER__TOOL`, and the tool's own.
-    fn mcp_names(&self, tool: &str) -> Option<(String, String)> {
-        if let Some(context) = self.field(&["mcp_context"]) {
-            let (server, bare) = (context.get("server_name")?.as_str()?, context.get("tool_name")?.as_str()?);
-            return Some((format!("mcp__{server}__{bare}"), bare.to_owned()));
-        }
-        let (_, bare) = match self.host {
+    /// The name `mcp__SERVER__TOOL`, for a tool of a server.
+    fn mcp_name(&self, tool: &str) -> Option<String> {
+        let (server, bare) = match (self.field(&["mcp_context"]), self.host) {
+            (Some(context), _) => (context.get("server_name")?.as_str()?, context.get("tool_name")?.as_str()?),
+            _ if tool.starts_with("mcp__") => return Some(tool.to_owned()),
             // Copilot joins the two with a dash, which its own tools never have.
-            Host::Copilot if !tool.starts_with("mcp__") => tool.rsplit_once('-')?,
-            _ => tool.strip_prefix("mcp__")?.split_once("__")?,
+            (_, Host::Copilot) => tool.rsplit_once('-')?,
+            _ => return None,
         };
-        let server = tool.strip_suffix(bare)?.strip_suffix('-').filter(|_| !tool.starts_with("mcp__"));
-        Some((
-            server.map_or_else(|| tool.to_owned(), |server| format!("mcp__{server}__{bare}")),
-            bare.to_owned(),
-        ))
+        Some(format!("mcp__{server}__{bare}"))
     }
 
     pub fn outcome(&self) -> Outcome<'_> {
@@ -162,4 +151,22 @@ impl Event {
             duration_ms: self.field(&["duration_ms"]).and_then(Value::as_u64),
         }
     }
+}
+
+/// JavaScript writes half of a character as `\ud83d` where it has cut a text short, which is not valid for us.
+fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
+    let unit_at = |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
+    let (mut mended, mut at) = (json.to_vec(), 0);
+    while at < json.len() {
+        at += match (json[at], unit_at(at)) {
+            (_, Some(0xd800..=0xdbff)) if matches!(unit_at(at + 6), Some(0xdc00..=0xdfff)) => 12,
+            (_, Some(0xd800..=0xdfff)) => {
+                mended[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
+            }
+            (b'\\', _) => 2,
+            _ => 1,
+        };
+    }
+    mended
 }

@@ -3,6 +3,8 @@
 
 mod answer;
 mod event;
+mod paths;
+mod tool_names;
 mod tools;
 
 use std::io::{self, Read};
@@ -12,7 +14,8 @@ use std::time::Duration;
 use std::{env, panic, thread};
 
 use anyhow::{Context, Result, ensure};
-use menshen::{Gate, Machine};
+use menshen::policy::Mode;
+use menshen::{Call, Door, Gate, Identity, Machine, Who};
 
 use self::answer::Answer;
 use self::event::{Event, Moment};
@@ -31,11 +34,11 @@ pub fn run(host: Host, named: Option<&str>, policy: Option<&Path>) -> ExitCode {
     });
     let event = match watchdog.context("it cannot keep its deadline").and_then(|_| read_event(host, named)) {
         Ok(event) => event,
-        Err(error) => block(host, &format!("{error:#}")),
+        Err(error) => block_on_record(host, policy, &error),
     };
     match (respond(&event, policy), event.moment) {
         (Ok(answer), _) => answer.give(host),
-        (Err(error), Moment::BeforeCall) => block(host, &format!("{error:#}")),
+        (Err(error), Moment::BeforeCall) => block_on_record(host, policy, &error),
         // Nothing is left to block, and status 2 would make some hosts withhold the result or end the session.
         (Err(error), _) => {
             crate::output::complain(&error);
@@ -46,6 +49,16 @@ pub fn run(host: Host, named: Option<&str>, policy: Option<&Path>) -> ExitCode {
 
 fn block(host: Host, cause: &str) -> ! {
     Answer::Failure(format!("Menshen could not judge this call, so it is blocked: {cause}.")).give(host)
+}
+
+/// For an event that gave no call to judge. The block stands whether or not it can be recorded.
+fn block_on_record(host: Host, policy: Option<&Path>, error: &anyhow::Error) -> ! {
+    let cause = format!("{error:#}");
+    let gate = || Gate::open(Machine::from_environment(policy).ok()?, &env::current_dir().ok()?).ok();
+    let call = Call { fault: Some(format!("Unreadable: {cause}")), ..Call::default() };
+    let identity = Identity { who: Who::Local(None), agent: Some(host.name().to_owned()), session: None, mode: Mode::Default };
+    let _refusal = gate().map(|gate| gate.authorize(&identity, &call, Door::default()));
+    block(host, &cause)
 }
 
 fn read_event(host: Host, named: Option<&str>) -> Result<Event> {
@@ -68,7 +81,7 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     let gate = Gate::open(machine, &start)?;
     let (identity, call) = (event.identity(), event.call()?);
     let answer = match event.moment {
-        Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), gate.machine()),
+        Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), &gate),
         _ => gate.report(&identity, &call, &event.outcome()).map(|()| Answer::Silence)?,
     };
     // The process is about to end, and freeing a large policy takes longer than deciding with it.

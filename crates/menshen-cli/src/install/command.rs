@@ -2,7 +2,7 @@
 //! and how it is told from the person's other hooks.
 
 use std::env;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -59,9 +59,12 @@ pub fn is_ours(host: Host, line: &str) -> bool {
 
 /// Whether this binary would write exactly that line, so that running it runs nothing else.
 pub fn runs_only_this_binary(host: Host, event: &str, line: &str) -> bool {
-    let policy = shlex::Shlex::new(line).skip_while(|word| word != "--policy").nth(1);
-    HookCommand::of_this_binary(host, policy.as_deref().map(Path::new))
+    HookCommand::of_this_binary(host, policy_of(line).as_deref())
         .is_ok_and(|command| command.line(event) == line)
+}
+
+pub fn policy_of(line: &str) -> Option<PathBuf> {
+    shlex::Shlex::new(line).skip_while(|word| word != "--policy").nth(1).map(PathBuf::from)
 }
 
 fn quote(path: &Path) -> Result<String> {

@@ -33,13 +33,19 @@ pub enum Scope {
 
 /// Wires this binary into the host, in place of any earlier Menshen hook.
 pub fn install(host: Host, scope: Scope, policy: Option<&Path>) -> Result<ExitCode> {
-    let command = HookCommand::of_this_binary(host, policy)?;
     let places = Places::find(host)?;
     let mut settings = Settings::open(host, &places.settings(scope))?;
+    // Mending an install must not quietly put the agent under another policy.
+    let earlier = settings.ours().iter().find_map(|hook| command::policy_of(&hook.command));
+    let policy = policy.or(earlier.as_deref());
+    let command = HookCommand::of_this_binary(host, policy)?;
     let changed = edit(&mut settings, &places, |settings| settings.wire(&command))?;
 
     let state = if changed { "now" } else { "already" };
     say(format!("Menshen's hook is {state} in {}.", settings.path().display()));
+    if let Some(policy) = policy {
+        say(format!("It uses the policy {}. To undo that, uninstall first.", policy.display()));
+    }
     if host == Host::Codex {
         say(format!("Codex's trust in that hook is recorded in {}.", Trust::path(&places).display()));
     }

@@ -78,6 +78,10 @@ fn no_secret_reaches_the_state_folder() {
         "API_KEY=opensesame4 ./deploy --password opensesame5",
         "cat > .env <<END\nPLAIN=opensesame6\nEND",
         "git push https://me:opensesame7@example.com/x",
+        "TOKEN=opensesame10; touch ~/$TOKEN; npm publish --otp $TOKEN",
+        "echo opensesame11 >> ~/.kube/config; echo opensesame12 > \"$D/.env\"; ./also-this",
+        "echo opensesame13 | docker login --password-stdin",
+        "vault login opensesame14; redis-cli AUTH opensesame15; npm config set //x/:_authToken opensesame16",
     ] {
         home.shell("claude", command);
     }
@@ -89,8 +93,12 @@ fn no_secret_reaches_the_state_folder() {
         "claude",
         &home.event("claude", "mcp__x__login", json!({ "auth": { "password": "opensesame9" } })),
     );
+    home.write("project/menshen.toml", "broken");
+    home.hook("claude", &home.event("claude", "Edit", json!({ "file_path": ".env", "old_string": "opensesame17" })));
+    home.shell("claude", "echo opensesame18 > .env");
     let log = home.read(LOG);
-    assert!(log.lines().count() == 6 && !log.contains("opensesame") && log.contains("./deploy"), "{log}");
+    assert!(log.lines().count() == 12 && !log.contains("opensesame"), "{log}");
+    assert!(log.contains("./deploy") && log.contains("; ./also-this"), "{log}");
 }
 
 #[test]
@@ -107,13 +115,14 @@ fn a_large_value_is_recorded_as_its_hash() {
 #[test]
 fn each_policy_version_is_kept_under_the_hash_that_records_name() {
     let home = Home::project(&[]);
-    for label in ["first", "second"] {
+    for label in ["first", "second", "first"] {
         home.extend_policy(&format!("labels.version = \"{label}\""));
         home.shell("claude", "ls");
         let hash = home.records("--last 1")[0]["policy_hash"].as_str().unwrap().to_owned();
         assert!(home.read(&format!(".local/state/menshen/policies/{hash}.json")).contains(label));
     }
-    assert_eq!(home.records("--kind admin")[0]["action"], "policy.change");
+    let changes = home.records("--kind admin");
+    assert!(changes.len() == 2 && changes[1]["detail"]["policy_hash"] == changes[0]["detail"]["from"], "{changes:?}");
 }
 
 #[test]
@@ -162,4 +171,13 @@ fn filters_select_records() {
     }
     home.says("audit list --last 1", 0, "deny     codex shell rm -rf ~  (no-wiping)");
     home.says("audit list --since soon", 2, "an age");
+}
+
+#[test]
+fn the_record_keeps_what_the_host_sent_beside_what_was_judged() {
+    let home = Home::project(&["a"]);
+    home.hook("claude", &home.event("claude", "Edit", json!({ "file_path": "a", "old_string": "x", "new_string": "y" })));
+    let record = home.records("").remove(0);
+    assert_eq!(record["args"], json!({ "path": "a", "content": "y" }));
+    assert_eq!(record["sent"], json!({ "tool": "Edit", "args": { "old_string": "x" } }));
 }

@@ -172,6 +172,7 @@ fn a_bad_event_blocks_in_every_host() {
         home.hook(host, &serde_json::from_slice(&with(input, json!({ "command": ["rm"] }))).unwrap())
             .is("deny", "`command`");
     }
+    assert_eq!(home.records("--decision deny").len(), HOSTS.len() * 11);
     let twice = json!({ "file_path": ".env", "path": "README.md" });
     home.hook("claude", &home.event("claude", "Read", twice)).is("deny", "more than one");
 }
@@ -181,7 +182,7 @@ fn a_broken_policy_blocks_on_the_record_until_it_is_mended() {
     let home = Home::project(&[]);
     home.shell("claude", "ls").is("allow", "");
     home.extend_policy("[rules.x]\ndenny = \"*\"");
-    HOSTS.into_iter().for_each(|host| home.shell(host, "ls").is("deny", "menshen.toml:3"));
+    HOSTS.into_iter().for_each(|host| home.shell(host, "ls").is("deny", "menshen.toml:3: unknown key"));
     assert_eq!(home.records("--decision deny").len(), HOSTS.len());
     fs::remove_file(home.path(POLICY)).unwrap();
     home.shell("claude", "ls").is("allow", "");
@@ -194,6 +195,10 @@ fn a_call_that_cannot_be_recorded_is_blocked() {
     let answer = home.shell("claude", "ls");
     answer.is("deny", "audit");
     assert_eq!(answer.status, 2);
+
+    let home = Home::project(&[]);
+    std::os::unix::fs::symlink("/dev/null", home.path(".local/state/menshen/audit/current.jsonl")).unwrap();
+    home.shell("claude", "ls").is("deny", "not a regular file");
 }
 
 #[test]
@@ -225,9 +230,81 @@ fn an_imposed_mode_only_tightens_and_ends_when_cleared() {
 }
 
 #[test]
-fn a_policy_that_describes_no_tools_still_protects_menshen() {
+fn a_policy_that_describes_no_tools_still_has_its_rules_kept_and_menshen_protected() {
     let home = Home::project(&[]);
     home.write(POLICY, "[roles.admin]\ncan = [\"*\"]\n[rules.all]\nallow = \"*\"\nrisk = \"critical\"\n");
     home.shell("claude", "make").is("allow", "");
+    home.write(POLICY, &format!("{}[rules.no]\ndeny = \"file:read\"\ntarget = \"a\"\n", home.read(POLICY)));
+    home.shell("claude", "cat a").is("deny", "Rule no");
     home.shell("claude", "menshen uninstall claude").is("deny", "may not administer");
+}
+
+#[test]
+fn a_path_is_judged_in_every_way_that_the_host_may_read_it() {
+    let home = Home::project(&[".env", "sub/ledger.txt", "../deep/er/x"]);
+    home.link("project/link", "deep/er");
+    home.extend_policy("[rules.ledger]\ndeny = \"file:*\"\ntarget = \"sub/ledger.txt\"");
+    for (host, tool, input, words) in [
+        ("claude", "Grep", json!({ "pattern": "K", "path": ".env " }), "holds secrets"),
+        ("copilot", "view", json!({ "path": "link/../sub/ledger.txt" }), "ledger"),
+        ("gemini", "read_file", json!({ "file_path": "@sub/ledger.txt" }), "ledger"),
+        ("gemini", "write_file", json!({ "file_path": "menshen%2etoml" }), "may not administer"),
+        ("gemini", "replace", json!({ "file_path": "ledger.txt", "old_string": "a" }), "whole path"),
+        ("gemini", "run_shell_command", json!({ "command": "cat ledger.txt", "dir_path": "s%75b" }), "more than one way"),
+    ] {
+        let answer = home.hook(host, &home.event(host, tool, input));
+        assert!(answer.decision != "allow" && answer.reason.contains(words), "{tool}: {answer:?}");
+    }
+    home.hook("gemini", &home.event("gemini", "write_file", json!({ "file_path": "@types/100%.ts" }))).is("silent", "");
+}
+
+#[test]
+fn a_narrow_search_or_a_listing_beside_a_secret_passes() {
+    let home = Home::project(&[".env", "src/a.py"]);
+    home.hook("claude", &home.event("claude", "Grep", json!({ "pattern": "K", "type": "py" }))).is("allow", "");
+    home.hook("copilot", &home.event("copilot", "view", json!({ "path": "." }))).is("allow", "Lists");
+    for input in [json!({ "include": ["*.md", "src"] }), json!({ "include": ["**/*"], "exclude": ["**/.env"] })] {
+        home.hook("gemini", &home.event("gemini", "read_many_files", input)).is("silent", "");
+    }
+}
+
+#[test]
+fn a_policys_own_permission_is_asked_about_where_the_host_would_wave_it_through() {
+    let home = Home::project(&[]);
+    home.extend_policy("[tools.mcp__my-shop__pay-out]\nneeds = \"orders:refund\"");
+    for (host, tool, decision) in [("claude", "mcp__my-shop__pay-out", "ask"), ("codex", "mcp__my_shop__pay_out", "deny")] {
+        let mut event = home.event(host, tool, json!({}));
+        event["permission_mode"] = "bypassPermissions".into();
+        home.hook(host, &event).is(decision, "menshen allow");
+    }
+    home.hook("copilot", &home.event("copilot", "my-shop-pay-out", json!({ "to": "me" }))).is("deny", "no argument `to`");
+}
+
+#[test]
+fn a_tool_of_unknown_purpose_cannot_name_a_secret_or_administer_menshen() {
+    let home = Home::project(&["../.ssh/id_rsa"]);
+    for (tool, input, words) in [
+        ("mcp__files__read_file", json!({ "file_path": "~/.ssh/id_rsa" }), "no-credentials"),
+        ("mcp__files__edit", json!({ "path": "menshen.toml" }), "may not administer"),
+        ("PowerShell", json!({ "command": "menshen mode --clear" }), "may not administer"),
+    ] {
+        home.hook("claude", &home.event("claude", tool, input)).is("deny", words);
+    }
+    home.says(r#"check --agent claude mcp__files__edit '{"path": "a"}'"#, 3, "tool:call");
+}
+
+#[test]
+fn half_of_a_character_does_not_make_an_event_unreadable() {
+    let home = Home::project(&[]);
+    let event = home.shell_event("claude", "echo HALF").to_string().replace("HALF", r"\ud83d \ud83d\ude00 \\ud83d");
+    Answer::of("claude", &home.output(&["hook", "claude"], event.as_bytes())).is("allow", "");
+    assert_eq!(home.records("")[0]["args"]["command"], "echo \u{fffd} 😀 \\ud83d");
+}
+
+#[test]
+fn a_faulty_policy_is_not_quoted_to_the_model() {
+    let home = Home::project(&[]);
+    home.write("project/menshen.toml", "KEY=opensesame\n");
+    let answer = home.shell("claude", "ls");
+    assert!(answer.reason.contains("menshen.toml:1") && !answer.reason.contains("opensesame"), "{answer:?}");
 }

@@ -201,3 +201,12 @@ fn a_broken_config_stops_the_install_before_anything_is_written() {
     home.says("install codex", 2, "line 2");
     assert!(!home.path(CODEX).exists());
 }
+
+#[test]
+fn installing_again_keeps_the_policy_that_the_hook_was_tied_to() {
+    let home = Home::new();
+    home.write("team.toml", "extends = \"coding\"\n");
+    home.run("install claude --policy ../../team.toml", 0);
+    home.says("install claude", 0, "team.toml");
+    assert!(home.claude_command().contains("team.toml"));
+}

@@ -13,6 +13,7 @@ const MAX_CONDITION_BYTES: usize = 2048;
 /// Parsing and evaluating recurse on each.
 const MAX_OPERATORS: usize = 128;
 const VARIABLES: [&str; 7] = ["user", "agent", "tool", "args", "mode", "now", "labels"];
+const HOST_TOOLS: [&str; 6] = ["Bash", "Read", "Write", "Edit", "Grep", "WebFetch"];
 const TYPE_NAMES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 const COMPARISONS: [&str; 6] = [
@@ -28,6 +29,7 @@ const COMPARISONS: [&str; 6] = [
 pub(crate) struct Scope<'a> {
     /// Each argument with its JSON type, if it has just one. `None` where any argument may come.
     pub args: Option<BTreeMap<&'a str, Option<&'a str>>>,
+    pub tools: &'a [&'a str],
     pub labels: &'a BTreeMap<String, String>,
     pub roles: &'a [&'a str],
 }
@@ -145,9 +147,17 @@ impl Scope<'_> {
             {
                 Err(Problem::unknown("mode", word, Mode::ALL.iter().map(|mode| mode.as_str())))
             }
+            // Where any tool may come, only a host's name for a built-in one is surely a mistake.
+            (_, _, Some(word))
+                if matches!(left, Expr::Ident(variable) if variable == "tool")
+                    && !self.tools.contains(&word)
+                    && (self.args.is_some() && !word.starts_with("mcp__") || HOST_TOOLS.contains(&word)) =>
+            {
+                Err(Problem::unknown("tool", word, self.tools.iter().copied()))
+            }
             _ => match (self.type_of(left), self.type_of(right)) {
                 (Some(left), Some(right)) if left != right => Err(Problem::new(format!(
-                    "the condition compares a {left} with a {right}, which are never equal"
+                    "the condition compares {left} with {right}, which are never equal"
                 ))),
                 _ => Ok(()),
             },
@@ -165,6 +175,7 @@ impl Scope<'_> {
             }
             (Expr::Literal(LiteralValue::Boolean(_)), _) => Some("boolean"),
             (Expr::Ident(name), _) if ["agent", "tool", "mode"].contains(&name.as_str()) => Some("string"),
+            (_, Some(("user", "roles"))) => Some("array"),
             (_, Some(("args", field))) => match (*self.args.as_ref()?.get(field)?)? {
                 "integer" => Some("number"),
                 other => Some(other),

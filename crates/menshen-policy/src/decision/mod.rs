@@ -25,15 +25,15 @@ pub struct Request<'a> {
 }
 
 pub fn decide(policy: &Policy, places: &Places, request: &Request, effects: Vec<Effect>) -> Verdict {
-    let judge = Judge {
+    let deliberation = Deliberation {
         policy,
         caller: request.caller,
         matcher: Matcher::new(places),
         facts: Facts::new(request, &policy.labels),
     };
-    let unmet = judge.unmet_requirement(request.tool);
+    let unmet = deliberation.unmet_requirement(request.tool);
     let rulings =
-        effects.iter().map(|effect| judge.without_a_person(judge.rule_on(effect, unmet.as_ref()), effect));
+        effects.iter().map(|effect| deliberation.without_a_person(deliberation.rule_on(effect, unmet.as_ref()), effect));
     let of_call = match unmet.clone() {
         Some(ground) => Ruling::new(Deny, ground),
         None if request.caller.mode == Mode::AskAll => Ruling::new(Ask, Ground::AskAll),
@@ -42,14 +42,14 @@ pub fn decide(policy: &Policy, places: &Places, request: &Request, effects: Vec<
     Verdict::of(places, request.caller, rulings.collect(), effects, of_call)
 }
 
-struct Judge<'a> {
+struct Deliberation<'a> {
     policy: &'a Policy,
     caller: &'a Caller,
     matcher: Matcher<'a>,
     facts: Facts<'a>,
 }
 
-impl Judge<'_> {
+impl Deliberation<'_> {
     fn rule_on(&self, effect: &Effect, unmet: Option<&Ground>) -> Ruling {
         let mode = self.caller.mode;
         if effect.nature == Nature::Administers {

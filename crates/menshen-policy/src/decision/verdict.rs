@@ -72,7 +72,7 @@ impl Ground {
                     .as_ref()
                     .map_or_else(String::new, |path| format!(" (it reaches {})", places.shorten(path)));
                 let message =
-                    message.as_ref().map_or_else(|| ".".to_owned(), |message| format!(": {message}"));
+                    message.as_ref().map_or_else(|| ".".to_owned(), |message| format!(": {}", crate::printable(&message.split_whitespace().collect::<Vec<_>>().join(" "))));
                 format!("Rule {name}{inside}{message}")
             }
             Self::Requirement { name } => format!("The call does not meet the requirement {name}."),
@@ -197,6 +197,7 @@ impl Effect {
     }
 
     pub fn sentence(&self, places: &Places) -> String {
-        format!("{}.", self.phrase.replacen("{}", &self.short_target(places), 1))
+        let target = self.short_target(places);
+        format!("{}.", self.phrase.replacen("{}", if target == "." { "the workspace's root" } else { &target }, 1))
     }
 }

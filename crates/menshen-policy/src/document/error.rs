@@ -100,6 +100,12 @@ impl PolicyError {
         Self { file: source.name.to_owned(), excerpt: None, message, help: None }
     }
 
+    /// One line, without the text that it is about.
+    pub fn brief(&self) -> String {
+        let line = self.excerpt.as_ref().map(|excerpt| format!(":{}", excerpt.line)).unwrap_or_default();
+        format!("{}{line}: {}. `menshen policy check` shows more.", self.file, self.message.trim_end_matches('.'))
+    }
+
     /// Points at the deepest of the keys that the text has.
     pub fn at(source: &Source, keys: &[&str], message: String) -> Self {
         let excerpt = span_of(source.text, keys).and_then(|span| Excerpt::of(source.text, &span));

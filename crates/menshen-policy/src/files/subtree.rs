@@ -52,6 +52,8 @@ pub struct Filter {
     pub skipped_folders: Vec<String>,
     pub skip_hidden: bool,
     pub skip_ignored: bool,
+    /// The walk enters `.git` though it skips what git ignores.
+    pub enters_git: bool,
     pub max_depth: Option<usize>,
     pub links: Links,
 }

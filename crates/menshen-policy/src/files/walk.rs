@@ -160,9 +160,9 @@ impl<'a> Walk<'a> {
         if !filter.skip_ignored {
             return hidden;
         }
-        // A tool that obeys git's ignore files stays out of git's own folder.
+        // Most tools that obey git's ignore files stay out of git's own folder.
         if name == ".git" {
-            return true;
+            return !filter.enters_git;
         }
         match self.ignores.mention(&join(self.source, relative), kind == Kind::Folder) {
             Some(mention) => mention == Mention::Ignored,

@@ -222,8 +222,8 @@ impl Places<'_> {
         if self.files.kind(target.as_str()) != Some(Kind::Folder) {
             let effect = is_admitted.then(|| self.assess_path(access, target));
             let is_news = |effect: &Effect| {
-                effect.risk > Medium
-                    || effect.target.path().is_some_and(|path| !tree.root.contains(path.as_str()))
+                let is_covered = |path: &ResolvedPath| matches!(tree.find(self.files, path.as_str(), &mut |_| true), Ok(Some(_)));
+                effect.risk > Medium || !effect.target.path().is_some_and(is_covered)
             };
             found.effects.extend(effect.filter(is_news));
         } else if tree.filter.links == Links::Followed {

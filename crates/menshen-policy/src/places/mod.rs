@@ -15,7 +15,7 @@ pub use secrets::Secrets;
 
 use crate::files::{Entry, Files, Flow, ResolvedPath, Subtree, TooLarge, beneath, join};
 use crate::wildcard::{Case, name_matches};
-use knowledge::{HOST_NOTES, PROJECT_AREAS, SHARED_FOLDERS, SYSTEM_FOLDERS, TEMP_FOLDERS, lists_path};
+use knowledge::{HOST_NOTES, HOST_SETTINGS, PROJECT_AREAS, SHARED_FOLDERS, SYSTEM_FOLDERS, TEMP_FOLDERS, lists_path};
 
 /// The facts about a machine and an agent that no policy states.
 #[derive(Clone, Debug)]
@@ -41,6 +41,12 @@ impl Layout {
             .filter(|repository| !repository.is_bare && may_be_workspace(&home, &repository.root));
         let root = repository.as_ref().map_or(start, |repository| repository.root.clone());
         Self { home, root, repository, temp: Vec::new(), state: None, protected: Vec::new() }
+    }
+
+    /// Protects the settings of a host whose folder, such as `.claude`, has been moved out of the home.
+    pub fn move_host_folder(&mut self, usual: &str, moved: &str) {
+        let settings = HOST_SETTINGS.iter().filter_map(|setting| beneath(usual, setting));
+        self.protected.extend(settings.map(|setting| join(moved, setting)));
     }
 
     /// `None` for an agent that started in the home, above it, or in a system folder.

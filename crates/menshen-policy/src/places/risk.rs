@@ -135,13 +135,12 @@ impl Places<'_> {
     /// Whether only a person may change the path. A host may be started in any folder, so its settings count
     /// wherever they are.
     pub fn is_protected(&self, path: &str) -> bool {
-        let folded = path.to_ascii_lowercase();
-        let is_setting = |from: &str| HOST_SETTINGS.iter().any(|setting| beneath(setting, from).is_some());
-        folded.match_indices("/.").any(|(at, _)| is_setting(&folded[at + 1..]))
-            || self.protected().iter().any(|protected| {
-                path.get(..protected.len()).is_some_and(|start| start.eq_ignore_ascii_case(protected))
-                    && matches!(path.as_bytes().get(protected.len()), None | Some(b'/'))
-            })
+        let is_under = |protected: &str, path: &str| {
+            path.get(..protected.len()).is_some_and(|start| start.eq_ignore_ascii_case(protected))
+                && matches!(path.as_bytes().get(protected.len()), None | Some(b'/'))
+        };
+        path.match_indices("/.").any(|(at, _)| HOST_SETTINGS.iter().any(|setting| is_under(setting, &path[at + 1..])))
+            || self.protected().iter().any(|protected| is_under(protected, path))
     }
 
     /// The protected paths that have a fixed place, both as named and as resolved: settings are often links

@@ -37,12 +37,14 @@ impl Policy {
             check_header(layer.document).map_err(|problem| problem.locate(&layer.source))
         })?;
         let extends = layers.first().is_some_and(|main| main.document.extends.is_some());
-        let base = extends.then(|| Document::parse(&CODING)).transpose()?;
-        let base = base.iter().map(|document| Layer { source: CODING, document, standing: Standing::Main });
-        let layers: Vec<_> = base.chain(layers.iter().copied()).collect();
+        let coding = Document::parse(&CODING)?;
+        let base = extends.then_some(Layer { source: CODING, document: &coding, standing: Standing::Main });
+        let layers: Vec<_> = base.into_iter().chain(layers.iter().copied()).collect();
 
         let mut compiler =
             Compiler { layers: &layers, policy: Self::default(), permissions: BTreeSet::new() };
+        let built_in = coding.tools.iter().filter_map(|(name, tool)| Some((name.clone(), Tool::compile(tool).ok()?.work)));
+        compiler.policy.built_in_work.extend(built_in);
         compiler.add_tools()?;
         compiler.add_grantees()?;
         compiler.add_settings()?;
@@ -105,6 +107,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn note_untrusted(&mut self, what: &str) {
+        self.policy.awaits_trust = true;
         self.note(format!("The workspace's {what} count only after `menshen trust`."));
     }
 
@@ -228,7 +231,7 @@ impl<'a> Compiler<'a> {
             args
         });
         let roles: Vec<_> = self.policy.role_names().collect();
-        Condition::checked(source, &Scope { args, labels: &self.policy.labels, roles: &roles })
+        Condition::checked(source, &Scope { args, tools: &self.policy.tool_names().collect::<Vec<_>>(), labels: &self.policy.labels, roles: &roles })
     }
 
     fn add_requirements(&mut self) -> Result<(), PolicyError> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use tool::{Tool, Use, Work};
 
 use crate::program::Program;
-use crate::rule::{Rule, RuleBook};
+use crate::rule::{Rule, RuleBook, mcp_spelling};
 use crate::{Decision, Effect, Files, Invocation, Layout, Permission, Places, Risk, Secrets, Source};
 
 pub const CODING: Source<'static> =
@@ -24,6 +24,7 @@ pub struct Policy {
     pub(crate) roles: BTreeMap<String, Holdings>,
     pub(crate) agents: BTreeMap<String, Holdings>,
     tools: BTreeMap<String, Tool>,
+    built_in_work: BTreeMap<String, Work>,
     pub(crate) rules: RuleBook,
     /// The rules' watched names, each followed by a `/`.
     watched: String,
@@ -39,11 +40,23 @@ pub struct Policy {
     added_programs: BTreeMap<String, Program>,
     /// What a workspace's policy says that has no force, and why.
     pub notes: Vec<String>,
+    /// A workspace's policy has something that would count after `menshen trust`.
+    pub awaits_trust: bool,
 }
 
 impl Policy {
     pub fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(name)
+        let as_a_host_spells_it = || {
+            let spelling = name.starts_with("mcp__").then(|| mcp_spelling(name, true))?;
+            let servers = self.tools.range("mcp__".to_owned().."mcp_`".to_owned());
+            servers.into_iter().find(|(own, _)| mcp_spelling(own, true) == spelling).map(|(_, tool)| tool)
+        };
+        self.tools.get(name).or_else(as_a_host_spells_it)
+    }
+
+    /// What the built-in tool of this name does, whether or not this policy has it.
+    pub fn built_in_work(&self, name: &str) -> Option<&Work> {
+        self.built_in_work.get(name)
     }
 
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
@@ -96,7 +109,7 @@ impl Policy {
     /// whether or not Menshen can see into it.
     pub fn restricts(&self, invocation: &Invocation) -> bool {
         self.rules.naming(invocation).any(|rule| {
-            rule.decision != Decision::Allow && rule.names(invocation) && rule.covers(&Permission::SHELL_RUN)
+            rule.decision != Decision::Allow && rule.singles_out(invocation) && rule.covers(&Permission::SHELL_RUN)
         })
     }
 }

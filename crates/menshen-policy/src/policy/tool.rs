@@ -18,7 +18,7 @@ vocabulary! {
         Read = "file:read", Write = "file:write", Delete = "file:delete",
         /// Shows the names under a folder.
         List = "file:list",
-        /// Reads what git does not ignore under a folder, narrowed by the arguments `glob` and `ignored`.
+        /// Reads what git does not ignore under a folder, narrowed by the arguments `glob`, `type` and `ignored`.
         Search = "file:search",
         /// The argument is a patch, which names the files.
         Patch = "file:patch",

@@ -78,9 +78,9 @@ impl RuleBook {
         self.selected(permission_bit(&effect.permission), programs | ANY_PROGRAM)
     }
 
-    /// At least the rules on `shell:run` that name the command.
+    /// At least the rules on `shell:run` that single the command out.
     pub fn naming(&self, invocation: &Invocation) -> impl Iterator<Item = &Rule> {
-        self.selected(permission_bit(&Permission::SHELL_RUN), programs_of([invocation].into_iter()))
+        self.selected(permission_bit(&Permission::SHELL_RUN), programs_of([invocation].into_iter()) | ANY_PROGRAM)
     }
 
     fn selected(&self, permissions: u16, programs: u64) -> impl Iterator<Item = &Rule> {

@@ -62,8 +62,8 @@ impl<'a> Matcher<'a> {
             // An unknown target asks by its risk. If it met every pattern, one deny rule would refuse them all.
             Target::Unknown => is_all,
             Target::Name(name) => {
-                let matches = |pattern: &Pattern| pattern.matches_name(name);
-                (is_all || rule.targets.iter().any(matches)) && !rule.except.iter().any(matches)
+                (is_all || rule.targets.iter().any(|pattern| pattern.matches_name(name, !allows)))
+                    && !rule.except.iter().any(|pattern| pattern.matches_name(name, allows))
             }
             Target::Path(path) => {
                 let matches = |placed: &Placed| match placed.case {

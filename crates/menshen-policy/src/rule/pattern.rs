@@ -87,7 +87,7 @@ impl Pattern {
     }
 
     /// Matches a host, table or tool, or a program as it was spelled.
-    pub fn matches_name(&self, name: &str) -> bool {
+    pub fn matches_name(&self, name: &str, restricts: bool) -> bool {
         let (pattern, name) = match self.base {
             Base::AnyDepth => (self.text.trim_start_matches("**/"), Some(name)),
             Base::Workspace => {
@@ -96,8 +96,18 @@ impl Pattern {
             Base::Root => (self.text.as_str(), name.strip_prefix('/')),
             Base::Home => return false,
         };
-        name.is_some_and(|name| name_matches(pattern, name, Case::Any))
+        name.is_some_and(|name| match name.starts_with("mcp__") {
+            true => name_matches(&mcp_spelling(pattern, restricts), &mcp_spelling(name, restricts), Case::Any),
+            false => name_matches(pattern, name, Case::Any),
+        })
     }
+}
+
+/// One host turns `-` into `_`. Another does not show where the server's name ends, which only a loose reading can
+/// make up for.
+pub(crate) fn mcp_spelling(name: &str, is_loose: bool) -> String {
+    let name = name.replace('-', "_");
+    if is_loose { name.replace("__", "_") } else { name }
 }
 
 /// For a pattern that spans folders, a name that every match has in its path.

@@ -30,9 +30,10 @@ fn each_mistake_is_shown_at_its_line_with_a_fix() {
         (
             "[rules.r]\ndeny = \"shell:run\"\nwhen = \"args.command != 150\"",
             4,
-            "compares a string with a number",
-        ),
-        (&long, 4, "bytes at most"),
+            "compares string with number"),
+        ("[rules.r]\ndeny = \"*\"\nwhen = \"user.roles == 'admin'\"", 4, "compares array with string"),
+        ("[rules.r]\ndeny = \"*\"\nwhen = \"tool == 'Bash'\"", 4, "unknown tool"),
+        ("[rules.r]\ndeny = \"net:*\"\ntarget = 'example.com:443'", 4, "no port or path"),(&long, 4, "bytes at most"),
         ("[roles.a]\ninherits = \"develper\"", 3, "did you mean `developer`?"),
         ("[roles.a]\ninherits = \"b\"\n[roles.b]\ninherits = \"a\"", 3, "circle"),
         ("[risks]\n\"file:remove\" = \"high\"", 3, "unknown permission"),

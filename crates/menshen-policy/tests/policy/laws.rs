@@ -40,9 +40,9 @@ impl Case {
         let random = &mut self.random;
         let patterns = ["src/**", "*.py", "./a", "docs", "~/notes", "/tmp/**", "*.example.com", "make", "**"];
         let mut rule = format!(
-            "{} = \"{}\"\n",
+            "{} = {}\n",
             pick(random, decisions),
-            pick(random, &["*", "file:*", "file:read", "file:delete", "shell:run", "net:*"])
+            pick(random, &["'*'", "'file:*'", "'file:read'", "'file:delete'", "'shell:run'", "['net:*', 'file:write']"])
         );
         for (key, values) in [
             ("target", &patterns[..]),

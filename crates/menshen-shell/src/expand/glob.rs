@@ -35,6 +35,11 @@ impl Interpreter<'_> {
                 arguments.push(Arg { splits: true, ..literal });
             }
             Some(matches) if matches.is_empty() => arguments.push(literal),
+            // Which of these match depends on the number, and perhaps none does.
+            Some(matches) if pattern.contains(NUMBER) => {
+                let matches = matches.into_iter().map(|(text, whole_folder)| Arg { whole_folder, ..Arg::new(text, span) });
+                arguments.extend(matches.chain([literal]).map(|arg| Arg { splits: true, ..arg }));
+            }
             Some(matches) => {
                 arguments.extend(
                     matches
@@ -96,7 +101,7 @@ impl Interpreter<'_> {
         separator: &str,
     ) -> Option<Vec<(Match, Kind)>> {
         let real = self.resolve(at, &format!("{folder}."), LastLink::Follow)?;
-        if self.changes.was_extracted_into(real.as_str()) {
+        if self.changes.has_unknown_entries(real.as_str()) {
             return None;
         }
         let shows_hidden = pattern.starts_with('.') || pattern.starts_with("\\.");

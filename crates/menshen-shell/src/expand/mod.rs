@@ -69,7 +69,9 @@ impl Interpreter<'_> {
         let mut arguments = Vec::with_capacity(words.len());
         for (at, word) in words.iter().enumerate() {
             let before = at.checked_sub(1).and_then(|before| words[before].bare());
-            if DECLARATIONS.contains(&name) && word.is_assignment() {
+            // Braces expand here too, and then the word is an ordinary one.
+            let is_one = || word.array().is_some() || braces::expand(word).is_some_and(|choices| choices.len() == 1);
+            if DECLARATIONS.contains(&name) && word.is_assignment() && is_one() {
                 let array = word.array().map(|items| self.expand_words(items, state));
                 arguments.push(Arg { array, ..Arg::new(self.expand_assignment(word, state), &word.span) });
             } else if matches!(name, "[" | "test")
@@ -102,9 +104,11 @@ impl Interpreter<'_> {
             self.unknown_code("", &word.span);
             return arguments.push(Arg { splits: true, ..Arg::unknown(&word.span) });
         };
-        for pieces in choices {
+        // Once braces have expanded, bash no longer takes the word for an assignment.
+let is_assignment = word.is_assignment() && choices.len() == 1;
+for pieces in choices {
             let mut fields = Fields::splitting(state);
-            self.expand_pieces(&pieces, word.is_assignment(), state, &mut fields, &word.span);
+            self.expand_pieces(&pieces, is_assignment, state, &mut fields, &word.span);
             for field in fields.finish() {
                 let count = arguments.len();
                 self.expand_glob(field, state, &word.span, arguments);
@@ -238,6 +242,6 @@ impl Interpreter<'_> {
 
     fn substitute(&mut self, list: &List, state: &State, input: Input) -> String {
         let state = State { exits_on_error: false, ..state.clone() };
-        self.capture(|this| this.in_subshell(|this| this.with_input(input, |this| this.list(list, state)))).1
+        self.capture(|this| this.until_exit(|this| this.with_input(input, |this| this.list(list, state)))).1
     }
 }

@@ -137,9 +137,14 @@ impl Interpreter<'_> {
         let uses_word = is_set.map(|is_set| is_set == operator.ends_with('+'));
         if uses_word == Some(true) && !operator.ends_with(['=', '?']) {
             fields.expanded("", is_quoted);
-            for piece in braces::pieces(argument) {
+            for (at, piece) in braces::pieces(argument).into_iter().enumerate() {
                 match piece {
-                    braces::Piece::Bare(text) if !text.starts_with('~') => fields.expanded(&text, is_quoted),
+                    braces::Piece::Bare(text) => {
+                        let has_tilde = at == 0 && text.starts_with('~') && (text.contains('/') || argument.parts.len() == 1);
+                        let (tilde, rest) = text.split_at(if has_tilde { text.find('/').unwrap_or(text.len()) } else { 0 });
+                        self.expand_pieces(&[braces::Piece::Bare(tilde.into())], false, state, fields, span);
+                        fields.expanded(rest, is_quoted);
+                    }
                     other => self.expand_pieces(&[other], false, state, fields, span),
                 }
             }

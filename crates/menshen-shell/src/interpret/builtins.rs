@@ -22,6 +22,9 @@ impl Interpreter<'_> {
         let Some((name, arguments)) = words.split_first() else { return Err(state) };
         let (builtin, span) = (name.text.as_str(), &launch.span);
         let mut status = Status::Either;
+        if let ("echo" | "printf", Some(first), Some(last)) = (builtin, arguments.first(), arguments.last()) {
+            self.literal_data.push(first.span.start..last.span.end);
+        }
         match builtin {
             "cd" | "pushd" | "popd" => {
                 return Ok(self.under_errexit(|this| this.change_directory(builtin, arguments, state)));

@@ -27,7 +27,7 @@ impl Interpreter<'_> {
     fn background(&mut self, chain: &Chain, courses: Courses) -> Courses {
         self.has_background_jobs = true;
         let run = |this: &mut Self| this.uncertainly(true, |this| this.chain(chain, courses.clone()));
-        self.in_subshell(|this| this.with_input(Input::Inherited, run));
+        self.until_exit(|this| this.with_input(Input::Inherited, run));
         courses
             .into_iter()
             .map(|(state, status)| (state, if status.goes_on() { Status::Succeeded } else { status }))
@@ -88,7 +88,7 @@ impl Interpreter<'_> {
     fn stages(&mut self, earlier: &[Command], last: &Command, state: State) -> Courses {
         let mut input = self.input.clone();
         let run = |this: &mut Self, command: &Command, input: Input| {
-            this.in_subshell(|this| this.with_input(input, |this| this.command(command, state.clone())))
+            this.until_exit(|this| this.with_input(input, |this| this.command(command, state.clone())))
         };
         let replaced_before = self.changes.replacements();
         for command in earlier {
@@ -122,7 +122,7 @@ impl Interpreter<'_> {
             Form::Simple { .. } => self.command(command, state),
             Form::Group(list) => self.list(list, state),
             Form::Subshell(list) => {
-                self.in_subshell(|this| this.list(list, state.clone()));
+                self.until_exit(|this| this.list(list, state.clone()));
                 state.ends(Status::Either)
             }
             Form::If { branches, otherwise } => self.branches(branches, otherwise, state, span),

@@ -67,6 +67,8 @@ pub struct Interpreter<'a> {
     pub secrets_reached: Vec<String>,
     /// The folders of `PATH` in which an agent can write.
     pub writable_path: OnceCell<Vec<String>>,
+    /// Where the line has plain data for a program to pass on.
+    pub literal_data: Vec<Span>,
     /// What each `<(…)` prints.
     pub pipes: Vec<Rc<str>>,
     pub input: Input,
@@ -113,6 +115,7 @@ impl<'a> Interpreter<'a> {
             narrowings: Vec::new(),
             secrets_reached: Vec::new(),
             writable_path: OnceCell::new(),
+            literal_data: Vec::new(),
             pipes: Vec::new(),
             input: Input::Inherited,
             output: Vec::new(),
@@ -146,7 +149,19 @@ impl<'a> Interpreter<'a> {
         while let Some((body, state)) = self.uncalled.pop() {
             self.call(&body, state, vec![marks::UNKNOWN.to_string(); 1], false);
         }
-        for (action, span) in std::mem::take(&mut self.traps) {
+        self.run_traps(0, &ends);
+    }
+
+    /// A shell of its own runs the traps that were set in it when it ends.
+    pub fn until_exit(&mut self, work: impl FnOnce(&mut Self) -> Courses) -> Courses {
+        let inherited = self.traps.len();
+        let ends = self.in_subshell(work);
+        self.uncertainly(true, |this| this.run_traps(inherited, &ends));
+        ends
+    }
+
+    fn run_traps(&mut self, from: usize, ends: &Courses) {
+        for (action, span) in self.traps.split_off(from) {
             ends.iter()
                 .for_each(|(state, _)| drop(self.evaluate(&action, &span, state.clone(), Grammar::Bash)));
         }

@@ -62,11 +62,13 @@ impl Interpreter<'_> {
         let mut input = None;
         match &redirect.kind {
             RedirectKind::Heredoc(body) => {
+                self.literal_data.extend(body.get().map(|body| body.span.clone()));
                 input = Some(Input::Text(
                     body.get().map(|body| self.expand_text(body, state)).unwrap_or_default().into(),
                 ));
             }
             RedirectKind::HereString(word) => {
+                self.literal_data.push(word.span.clone());
                 input = Some(Input::Text((self.expand_text(word, state) + "\n").into()))
             }
             RedirectKind::Input(word) => input = Some(self.open(word, state, &[Access::Read])),

@@ -1,8 +1,8 @@
 //! The roles in which a word names one file or folder.
 
-use menshen_policy::files::{Contents, Filter, Kind, LastLink, parent};
+use menshen_policy::files::{Contents, LastLink};
 use menshen_policy::program::{Role, Trait};
-use menshen_policy::{Access, Subtree, wildcard};
+use menshen_policy::{Access, Subtree};
 
 use super::Run;
 use super::network::remote_host;
@@ -18,8 +18,11 @@ impl Interpreter<'_> {
             let accesses: &[Access] = match given.role {
                 Role::Read | Role::Names => &[Access::Read],
                 Role::Archive if !reading.has(Trait::Creates) => &[Access::Read],
-                Role::Write | Role::Archive => &[Access::Write],
-                Role::Edit => &[Access::Read, Access::Write],
+                Role::Archive if reading.has(Trait::Appends) => &[Access::Read, Access::Write],
+Role::Write if reading.has(Trait::Consumes) && given.position.is_some() => &[Access::Write, Access::Delete],
+Role::Write | Role::Archive => &[Access::Write],
+                Role::Edit if reading.has(Trait::Consumes) => &[Access::Read, Access::Write, Access::Delete],
+Role::Edit => &[Access::Read, Access::Write],
                 Role::Delete => &[Access::Delete],
                 Role::List => &[Access::List],
                 Role::Extract | Role::Data => &[],
@@ -36,6 +39,9 @@ impl Interpreter<'_> {
                     match reading.has(Trait::Pathspecs) && given.position.is_some() {
                         true => self.touch_pathspec(run, *access, arg),
                         false => self.touch(at, *access, arg, walk),
+                    }
+                    if reading.has(Trait::AddsEnding) {
+                        self.with_endings(at, *access, arg);
                     }
                 }
                 match given.role {
@@ -83,48 +89,6 @@ impl Interpreter<'_> {
                 self.touch(at, Access::Read, &Arg::unknown(&arg.span), None)
             }
             None => {}
-        }
-    }
-
-    /// What a program makes at or beside a file that it writes: a folder, a backup, or a name with another ending.
-    fn beside(&mut self, run: &Run, at: &At, arg: &Arg) {
-        let reading = &run.reading;
-        for suffix in reading.in_role(Role::Suffix).filter(|suffix| !suffix.text.is_empty()) {
-            match marks::only_found(&arg.text) {
-                _ if suffix.text.contains(['/', '*']) => {
-                    self.touch(at, Access::Write, &Arg::unknown(&suffix.span), None)
-                }
-                Some(_) if matches!(suffix.text.as_str(), ".bak" | ".orig" | ".backup" | "~") => {}
-                _ => self.touch(at, Access::Write, &arg.with(format!("{}{}", arg.text, suffix.text)), None),
-            }
-        }
-        if !reading.has(Trait::MakesFolders) && !reading.has(Trait::Suffixed) {
-            return;
-        }
-        let files = self.context.places.files;
-        for spot in self.spots(at, arg, LastLink::Keep, false) {
-            match spot {
-                Spot::Path(path) if reading.has(Trait::MakesFolders) => {
-                    self.changes.make_folder(&path, files.kind(path.as_str()) == Some(Kind::Folder));
-                }
-                Spot::Path(path) => {
-                    let stem =
-                        path.name().rsplit_once('.').map(|(stem, _)| stem).filter(|stem| !stem.is_empty());
-                    let folder = parent(path.as_str()).unwrap_or("/");
-                    if let Some(stem) = stem {
-                        self.touch(at, Access::Write, &arg.with(format!("{folder}/{stem}")), None);
-                    }
-                    let siblings =
-                        Filter::named([format!("{}*", wildcard::escape(stem.unwrap_or(path.name())))]);
-                    self.touch(
-                        at,
-                        Access::Write,
-                        &arg.with(folder),
-                        Some(&Filter { max_depth: Some(1), ..siblings }),
-                    );
-                }
-                Spot::Tree(_) | Spot::Unknown(_) => {}
-            }
         }
     }
 }

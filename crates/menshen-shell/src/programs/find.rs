@@ -300,7 +300,8 @@ impl Interpreter<'_> {
             filter
                 .skipped_folders
                 .extend(known.not_paths.iter().filter_map(|pattern| skipped_folder(pattern, &root.text)));
-            for spot in self.spots(at, root, LastLink::Follow, true) {
+            found.paths.extend(self.link_at(at, &root.text));
+for spot in self.spots(at, root, LastLink::Follow, true) {
                 match spot {
                     Spot::Path(root) if !self.may_be_folder(&root) => found.paths.push(root),
                     Spot::Path(root) => found.trees.push(Subtree {

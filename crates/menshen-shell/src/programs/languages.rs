@@ -125,6 +125,15 @@ impl Interpreter<'_> {
         };
         let is_reversed = run.reading.flag(&["-R", "--reverse"]).is_some();
         for act in acts {
+            if let (false, Act::Write(path) | Act::Delete(path)) = (is_envelope, &act) {
+                // What is patched can come out again, as through `patch -o`.
+                let patched = file.with(path);
+                let real = self.resolve(&run.at, path, LastLink::Follow);
+                if real.is_none_or(|real| self.context.places.files.kind(real.as_str()).is_some()) {
+                    self.touch(&run.at, Access::Read, &patched, None);
+                }
+                self.beside(run, &run.at, &patched);
+            }
             if let (true, Act::Write(path) | Act::Delete(path)) = (is_reversed, &act) {
                 let other = if matches!(act, Act::Write(_)) {
                     Act::Delete(path.clone())

@@ -1,6 +1,7 @@
 //! One run of a program: finds its entry, reads its arguments, and describes what each does in its role.
 
 mod arguments;
+mod beside;
 mod files;
 mod find;
 mod flags;
@@ -23,13 +24,13 @@ use menshen_policy::{Access, Effect, Invocation, Permission, Place, ResolvedPath
 pub use narrow::{Narrowing, offer_retries};
 pub use network::{file_of_url, network_effect};
 pub use verbs::whole_environment;
-pub use walk::add_glob;
+pub use walk::{add_file_type, add_glob};
 
 use crate::expand::Arg;
 use crate::interpret::{Interpreter, Launch, State};
 use crate::marks;
 use crate::syntax::Span;
-use crate::touch::At;
+use crate::touch::{At, PIPE_PREFIX};
 
 /// A program named by a path in one of these is the program of that name.
 const SYSTEM_BIN_FOLDERS: [&str; 8] = [
@@ -144,6 +145,8 @@ impl Interpreter<'_> {
             };
             self.runs_unseen(run, phrase, &first.span);
         }
+        let data = reading.given.iter().filter(|given| matches!(given.role, Role::Sed | Role::Code));
+        self.literal_data.extend(data.map(|given| given.arg.span.clone()));
         self.verbs(run);
         let is_fetching = self.network(run);
         self.files(run);
@@ -211,11 +214,7 @@ impl Interpreter<'_> {
             run.at.cwd.as_ref().is_some_and(|cwd| self.context.places.place(cwd) == Place::Workspace);
         let is_plain = is_at_home && !run.state.is_tampered && !is_fed_code;
         let invocation = Invocation {
-            words: [name]
-                .into_iter()
-                .chain(run.arguments.iter().map(|arg| arg.text.as_str()))
-                .map(known)
-                .collect(),
+            words: [known(name)].into_iter().chain(run.arguments.iter().map(|arg| known(&arg.text).filter(|text| !arg.splits && !text.contains(PIPE_PREFIX)))).collect(),
             operands: run.reading.operands.iter().map(|text| known(text)).collect(),
             vouchable_as: known(run.program).filter(|_| is_plain && !run.launch.is_foreign),
             runner: run.launch.runner.clone().filter(|_| !is_fed_code),

@@ -97,6 +97,7 @@ impl Interpreter<'_> {
             found.has_links = true;
         }
         for (arg, walk) in walked {
+found.paths.extend(self.link_at(&run.at, &arg.text));
             for spot in self.spots(&run.at, &arg, LastLink::Follow, walk.is_some()) {
                 match (spot, &walk) {
                     (Spot::Path(root), Some(filter)) if self.may_be_folder(&root) => {

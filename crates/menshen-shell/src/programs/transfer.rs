@@ -114,7 +114,7 @@ impl Interpreter<'_> {
                 }
                 Spot::Path(path) => sources.push(source(Some(path), spelled)),
                 Spot::Unknown(_) => sources.push(source(None, spelled)),
-                Spot::Tree(tree) => match self.members(&tree, |kind| {
+                Spot::Tree(tree) => match self.members(&tree, false, |kind| {
                     kind != Kind::Folder || (takes_folders && has_folders == Some(true))
                 }) {
                     Some(members) => sources.extend(members.iter().map(|member| {

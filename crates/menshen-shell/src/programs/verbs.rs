@@ -25,7 +25,7 @@ impl Interpreter<'_> {
                 Effect::new(permission, Target::name(detail.unwrap_or(&program)), risk, phrase)
             };
             let administration = || {
-                effect(Permission::SHELL_SYSTEM, Critical, "Uses {} to change how Menshen guards")
+                effect(Permission::SHELL_SYSTEM, Critical, "Uses {} to administer Menshen")
                     .of_nature(Nature::Administers)
             };
             let effect = match verb {

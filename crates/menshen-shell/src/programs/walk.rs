@@ -35,6 +35,7 @@ pub fn filter_of(reading: &Reading) -> Option<Filter> {
     let mut filter = Filter {
         skip_hidden: reading.has(Trait::SkipHidden),
         skip_ignored: reading.has(Trait::SkipIgnored),
+enters_git: reading.has(Trait::EntersGit),
         links: if reading.has(Trait::Follow) { Links::Followed } else { Links::Skipped },
         ..Filter::default()
     };
@@ -57,14 +58,16 @@ pub fn filter_of(reading: &Reading) -> Option<Filter> {
         }
     }
     // Globs overrule types, wherever they stand.
-    for name in reading.in_role(Role::FileType) {
-        match FILE_TYPES.iter().find(|(known, _)| *known == name.text) {
-            Some((_, glob)) => add_glob(&mut filter, glob),
-            None => add_glob(&mut filter, "*"),
-        }
-    }
+    reading.in_role(Role::FileType).for_each(|name| add_file_type(&mut filter, &name.text));
     reading.in_role(Role::Glob).for_each(|glob| add_glob(&mut filter, &glob.text));
     Some(filter)
+}
+
+/// A type takes hidden files too, but not ignored ones.
+pub fn add_file_type(filter: &mut Filter, name: &str) {
+    let glob = FILE_TYPES.iter().find(|(known, _)| *known == name).map_or("*", |(_, glob)| glob);
+    (filter.only_included, filter.skip_hidden) = (true, false);
+    filter.names.extend(expand_braces(glob, 256).into_iter().flatten().map(NameRule::Narrow));
 }
 
 /// Adds a glob as ripgrep reads it: `!` excludes, and one that includes takes even hidden and ignored files.

@@ -124,7 +124,7 @@ impl Interpreter<'_> {
                 );
             }
         }
-        self.in_subshell(|this| {
+        self.until_exit(|this| {
             this.with_input(this.input.shared(), |this| this.evaluate(text, span, state, grammar))
         });
     }

@@ -26,9 +26,15 @@ impl Parser<'_> {
             let links = self.chain();
             let in_background = self.eat("&");
             list.push(Chain { links, in_background });
-            let is_separated = in_background || self.sees("\n") || (!self.at_arm_end() && self.eat(";"));
-            if !is_separated {
+            if in_background || self.sees("\n") {
+                continue;
+            } else if self.at_arm_end() || !self.eat(";") {
                 return list;
+            }
+            self.skip_lines();
+            // Bash 5.2 loses such a `;`, and so runs `rm x; ls /` as `rm x ls /`.
+            if self.had_heredoc && !self.at_list_end() {
+                self.fail("shells disagree on a `;` after a heredoc in a substitution. Use a new line");
             }
         }
     }
@@ -127,7 +133,7 @@ impl Parser<'_> {
         loop {
             if let Some(redirect) = self.redirect() {
                 redirects.push(redirect);
-            } else if let Some(word) = self.word() {
+            } else if let Some(word) = if words.is_empty() { self.leading_word() } else { self.word() } {
                 if words.is_empty() && word.is_assignment() {
                     assignments.push(word)
                 } else {
@@ -140,9 +146,12 @@ impl Parser<'_> {
             self.skip_blanks();
         }
         if let ([name], true) = (words.as_slice(), assignments.is_empty() && redirects.is_empty())
-            && let Some(name) = name.bare().map(str::to_owned)
             && self.sees("(")
         {
+            let Some(name) = name.bare().map(str::to_owned) else {
+                self.fail_from(start, "a function's name must be plain text");
+                return Command { form: Form::Simple { assignments, words }, redirects, span: self.span_from(start) };
+            };
             return Command { form: self.function(name), redirects, span: self.span_from(start) };
         }
         if end == start {

@@ -1,5 +1,6 @@
 //! Compound commands: groups, conditions, loops and tests.
 
+use super::cursor::is_delimiter;
 use super::{Chain, Form, List, Parser, Pipeline, When, Word, is_name};
 
 impl Parser<'_> {
@@ -66,6 +67,9 @@ impl Parser<'_> {
             return Form::Counting { header, body: self.loop_body() };
         }
         let start = self.at;
+        if self.sees("((") {
+            self.fail("a loop's `((` is not closed");
+        }
         let name = self.required_word().bare().unwrap_or_default().to_owned();
         if !is_name(&name) {
             self.fail_from(start, "a loop needs a variable's name");
@@ -118,12 +122,26 @@ impl Parser<'_> {
         Form::Case { subject, arms }
     }
 
-    /// A command in the background. A name before a compound command is not supported, and so does not parse.
+    /// A command in the background. A first word is its name if a compound command follows.
     fn coprocess(&mut self) -> Form {
         self.skip_blanks();
+        let start = self.at;
+        if !self.sees_compound() {
+            self.take_until(|byte| is_delimiter(char::from(byte)) || b"\\'\"$`=".contains(&byte));
+            let is_apart = self.peek().is_some_and(is_delimiter);
+            self.skip_blanks();
+            if !is_apart || !self.sees_compound() {
+                self.at = start;
+            }
+        }
         let commands = self.nested(|parser| vec![parser.command()]);
         let links = vec![(When::Always, Pipeline { negated: false, commands })];
         Form::Group(vec![Chain { links, in_background: true }])
+    }
+
+    fn sees_compound(&mut self) -> bool {
+        let keywords = ["{", "[[", "if", "while", "until", "for", "select", "case"];
+        self.sees("(") || keywords.iter().any(|keyword| self.sees_keyword(keyword))
     }
 
     fn test(&mut self) -> Vec<Word> {

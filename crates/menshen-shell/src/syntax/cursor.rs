@@ -4,6 +4,8 @@ use super::Span;
 use super::redirects::PendingHeredoc;
 use crate::limits::MAX_DEPTH;
 
+const WITHIN: &str = " within ";
+
 /// Where a text lies in the command line.
 #[derive(Clone, Debug)]
 pub enum Located {
@@ -35,6 +37,8 @@ pub(super) struct Parser<'a> {
     pub error: Option<SyntaxError>,
     pub heredocs: Vec<PendingHeredoc>,
     pub in_substitution: bool,
+/// Whether the innermost substitution has had a heredoc.
+pub had_heredoc: bool,
     /// The bytes that may still be read twice, since `((` is arithmetic or two subshells.
     pub rereads_left: usize,
 }
@@ -51,6 +55,7 @@ impl<'a> Parser<'a> {
             error: None,
             heredocs: Vec::new(),
             in_substitution: false,
+had_heredoc: false,
             rereads_left,
         }
     }
@@ -193,6 +198,16 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         let parsed = rule(self);
         self.depth -= 1;
+        parsed
+    }
+
+    /// Says where an error of the rule lies. Bash finds an error in such a place only when it runs that part.
+    pub fn within<T>(&mut self, place: &str, rule: impl FnOnce(&mut Self) -> T) -> T {
+        let had_failed = self.error.is_some();
+        let parsed = rule(self);
+        if let Some(error) = self.error.as_mut().filter(|error| !had_failed && !error.message.contains(WITHIN)) {
+            error.message.extend([WITHIN, place]);
+        }
         parsed
     }
 

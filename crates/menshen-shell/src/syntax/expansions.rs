@@ -18,7 +18,8 @@ impl Parser<'_> {
             Some('"') if !is_quoted => return self.double_quoted(word),
             Some('(') => match self.arithmetic_in("((") {
                 Some(expression) => Expansion::Arithmetic(expression),
-                None => Expansion::Command(self.substitution()),
+                
+None => Expansion::Command(self.substitution()),
             },
             Some('[') if self.is_bash() => Expansion::Arithmetic(self.bracketed()),
             Some('{') => Expansion::Parameter(Box::new(self.braced(start, is_quoted))),
@@ -49,9 +50,15 @@ impl Parser<'_> {
 
     /// `(…)` after `$`, `<` or `>`.
     fn substitution(&mut self) -> List {
+        if self.sees("((") { self.within("a `((`", Self::substituted_list) } else { self.substituted_list() }
+    }
+
+    fn substituted_list(&mut self) -> List {
         self.eat("(");
         let outer = (std::mem::take(&mut self.heredocs), std::mem::replace(&mut self.in_substitution, true));
-        let list = self.nested(Self::list);
+        let had_heredoc = std::mem::take(&mut self.had_heredoc);
+let list = self.nested(Self::list);
+self.had_heredoc = had_heredoc;
         if !self.heredocs.is_empty() {
             self.fail("a heredoc has no body before the `)`");
         }
@@ -87,7 +94,7 @@ impl Parser<'_> {
                 _ => text.push('\\'),
             }
         }
-        let list = self.inner(&text, start + 1..self.at - 1, |parser| parser.script());
+        let list = self.inner(&text, start + 1..self.at - 1, |parser| parser.within("backticks", Parser::script));
         word.parts.push(Part::Expansion { what: Expansion::Command(list), is_quoted });
     }
 
@@ -110,9 +117,11 @@ impl Parser<'_> {
 
     fn bracketed(&mut self) -> Word {
         self.eat("[");
-        let inside = self.enclosed(Some('['), ']', Quotes::Live);
-        self.expect("]");
-        inside
+        self.within("brackets", |parser| {
+            let inside = parser.enclosed(Some('['), ']', Quotes::Live);
+            parser.expect("]");
+            inside
+        })
     }
 
     fn parameter_name(&mut self, is_braced: bool) -> Option<String> {

@@ -82,7 +82,8 @@ impl Parser<'_> {
                 Part::Expansion { .. } => self.fail_from(start, "a heredoc's delimiter must be plain text"),
             }
         }
-        let body = Rc::default();
+        self.had_heredoc = self.in_substitution;
+let body = Rc::default();
         self.heredocs.push(PendingHeredoc { delimiter, is_quoted, strips_tabs, body: Rc::clone(&body) });
         RedirectKind::Heredoc(body)
     }
@@ -93,7 +94,7 @@ impl Parser<'_> {
             let (text, end) = self.heredoc_text(&heredoc);
             let body = match heredoc.is_quoted {
                 true => Word { parts: vec![Part::Quoted(text)], span: self.span_from(start) },
-                false => self.inner(&text, start..end, |parser| parser.expanding_text()),
+                false => self.inner(&text, start..end, |parser| parser.within("a heredoc", Parser::expanding_text)),
             };
             heredoc.body.get_or_init(|| body);
         }

@@ -1,7 +1,7 @@
 //! Words and their quoting.
 
 use super::cursor::is_delimiter;
-use super::{Expansion, Parser, Part, Word};
+use super::{Expansion, Parser, Part, Word, is_name, is_name_char};
 
 /// What a quote means in text that is enclosed by something else.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,22 +17,46 @@ fn is_special(byte: u8) -> bool {
 
 impl Parser<'_> {
     pub fn word(&mut self) -> Option<Word> {
-        self.word_with(false)
+        self.word_with(Word::default(), self.at, false)
+    }
+
+    /// A word where an assignment may stand. There, bash reads `name[…]` to its `]`, whatever is in between.
+    pub fn leading_word(&mut self) -> Option<Word> {
+        let (start, mut word) = (self.at, Word::default());
+        let mut name = String::new();
+        while self.peek().is_some_and(is_name_char) {
+            name.extend(self.take());
+        }
+        if !self.is_bash() || !is_name(&name) || !self.eat("[") {
+            self.at = start;
+            return self.word();
+        }
+        word.push_bare(&(name + "["));
+        for part in self.enclosed(Some('['), ']', Quotes::Usual).parts {
+            match part {
+                Part::Bare(text) if text.contains([';', '&', '|', '<', '>', '\n']) => {
+                    self.fail_from(start, "shells disagree on where this index ends");
+                }
+                Part::Bare(text) => word.push_bare(&text),
+                other => word.parts.push(other),
+            }
+        }
+        self.expect("]");
+        word.push_bare("]");
+        self.word_with(word, start, false)
     }
 
     /// The word after `=~`, in which `(`, `)` and `|` are text.
     pub fn regex(&mut self) -> Option<Word> {
-        self.word_with(true)
+        self.word_with(Word::default(), self.at, true)
     }
 
-    fn word_with(&mut self, is_regex: bool) -> Option<Word> {
-        let start = self.at;
-        let mut word = Word::default();
+    fn word_with(&mut self, mut word: Word, start: usize, is_regex: bool) -> Option<Word> {
         while let Some(next) = self.peek() {
             match next {
                 '<' | '>' if self.process_substitution(&mut word) => {}
                 '|' if is_regex => self.literal(&mut word, Quotes::Usual),
-                '(' if is_regex => word.parts.extend(self.parenthesised().parts),
+                '(' if is_regex => word.parts.extend(self.within("a regex", Self::parenthesised).parts),
                 '(' => match word.parts.last() {
                     Some(Part::Bare(text)) if text.ends_with('=') && word.is_assignment() => {
                         self.array(&mut word)
@@ -68,6 +92,9 @@ impl Parser<'_> {
         match self.peek() {
             Some('\\') => {
                 self.at += 1;
+                if quotes == Quotes::Live && !self.rest().starts_with(['$', '`', '"', '\\', '}']) {
+                    word.push_quoted("\\");
+                }
                 word.push_quoted(self.take().unwrap_or('\\').encode_utf8(&mut [0; 4]));
             }
             Some('\'') => {
@@ -80,7 +107,7 @@ impl Parser<'_> {
                 } else if quotes == Quotes::Live {
                     word.push_quoted("'");
                     word.parts.extend(
-                        self.inner(text, start + 1..self.at - 1, |parser| parser.expanding_text()).parts,
+                        self.inner(text, start + 1..self.at - 1, |parser| parser.within("a quote", Parser::expanding_text)).parts,
                     );
                     word.push_quoted("'");
                 } else {
@@ -140,6 +167,9 @@ impl Parser<'_> {
         self.nested(|parser| {
             let (start, mut word, mut depth) = (parser.at, Word::default(), 0_usize);
             while let Some(next) = parser.peek().filter(|next| *next != close || depth > 0) {
+                if close == '}' && quotes == Quotes::Live && (parser.sees("<(") || parser.sees(">(")) {
+                    parser.fail("shells disagree on `<(` and `>(` in a quoted ${…}");
+                }
                 let is_process = quotes == Quotes::Usual && parser.process_substitution(&mut word);
                 if !is_process && !parser.quoted_or_expanded(&mut word, quotes) {
                     depth = depth + usize::from(Some(next) == open) - usize::from(next == close);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use menshen_policy::files::{Kind, beneath, join, parent};
-use menshen_policy::{Access, Invocation, ResolvedPath};
+use menshen_policy::files::{Contents, Kind, beneath, join, parent};
+use menshen_policy::{Access, Invocation, ResolvedPath, Subtree};
 
 /// A link, a move or an extraction over a path.
 #[derive(Default)]
@@ -26,7 +26,9 @@ pub struct Changes {
     written: BTreeSet<String>,
     /// Folders in which any file may have been written.
     written_trees: BTreeSet<String>,
-    /// Folders that were deleted, moved or given other permissions.
+    /// Folders that were given entries which the disk does not show yet.
+filled_trees: BTreeSet<String>,
+/// Folders that were deleted, moved or given other permissions.
     disturbed: BTreeSet<String>,
     made_folders: BTreeSet<String>,
     fresh_temps: BTreeSet<String>,
@@ -60,8 +62,12 @@ impl Changes {
         }
     }
 
-    pub fn note_tree(&mut self, access: Access, root: &ResolvedPath) {
+    pub fn note_tree(&mut self, access: Access, tree: &Subtree) {
+        let root = &tree.root;
         self.note(access, root, Some(Kind::Folder));
+        if tree.contents != Contents::Present {
+            self.filled_trees.insert(root.as_str().to_owned());
+        }
         if access == Access::Write {
             self.written_trees.insert(root.as_str().to_owned());
         }
@@ -118,8 +124,8 @@ impl Changes {
             .filter(move |replacement| replacement.hinders(user))
     }
 
-    pub fn was_extracted_into(&self, folder: &str) -> bool {
-        self.replacement_of(&join(folder, "*"), None).is_some()
+    pub fn has_unknown_entries(&self, folder: &str) -> bool {
+        self.replacement_of(&join(folder, "*"), None).is_some() || and_above(folder).any(|folder| self.filled_trees.contains(folder))
     }
 
     pub fn was_written(&self, path: &str) -> bool {

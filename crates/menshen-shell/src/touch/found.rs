@@ -51,8 +51,12 @@ impl Interpreter<'_> {
         for tree in &found.trees {
             // A program that recurses takes each folder whole, whatever `find` left out under it.
             if is_recursive && found.has_folders {
-                let Some(folders) = self.members(tree, |kind| kind == Kind::Folder) else { return unknown() };
+                let Some(folders) = self.members(tree, true, |kind| kind == Kind::Folder) else { return unknown() };
                 spots.extend(folders.into_iter().map(Spot::Path));
+            }
+            if is_recursive && found.has_links && last == LastLink::Follow {
+                let Some(links) = self.members(tree, false, |kind| kind == Kind::Link) else { return unknown() };
+                spots.extend(links.iter().filter_map(|link| self.linked_folder(link.as_str(), Kind::Link)).map(Spot::Path));
             }
             let mut tree = tree.clone();
             if found.has_links && last == LastLink::Follow && tree.filter.links != Links::Followed {
@@ -63,16 +67,37 @@ impl Interpreter<'_> {
         spots
     }
 
-    /// The topmost entries of a wanted kind. `None` if they are too many to take one by one.
-    pub fn members(&self, tree: &Subtree, is_wanted: impl Fn(Kind) -> bool) -> Option<Vec<ResolvedPath>> {
+    fn linked_folder(&self, path: &str, kind: Kind) -> Option<ResolvedPath> {
+        let files = self.context.places.files;
+        let target = (kind == Kind::Link).then(|| ResolvedPath::resolve(files, &ResolvedPath::root(), path, LastLink::Follow))?;
+        target.filter(|target| files.kind(target.as_str()) == Some(Kind::Folder))
+    }
+
+    /// A walk that starts at a symlink may print the link itself.
+    pub fn link_at(&self, at: &At, root: &str) -> Option<ResolvedPath> {
+        let path = self.resolve(at, root, LastLink::Keep);
+        path.filter(|path| self.context.places.files.kind(path.as_str()) == Some(Kind::Link))
+    }
+
+    /// The entries of a wanted kind. `None` if they cannot be taken one by one.
+    pub fn members(&self, tree: &Subtree, only_topmost: bool, is_wanted: impl Fn(Kind) -> bool) -> Option<Vec<ResolvedPath>> {
         let files = self.context.places.files;
         let mut paths = Vec::new();
         let walked = tree.walk_from(files, tree.root.as_str(), &mut |entry| {
+            // The walk does not show what lies behind a link.
+            if tree.filter.links == Links::Followed && self.linked_folder(entry.path, entry.kind).is_some() {
+                paths.push(None);
+                return Flow::Stop;
+            }
             if !entry.admitted || !is_wanted(entry.kind) {
                 return Flow::Continue;
             }
             paths.push(ResolvedPath::resolve(files, &tree.root, entry.path, LastLink::Keep));
-            if paths.len() > MAX_WORDS { Flow::Stop } else { Flow::SkipFolder }
+            match () {
+() if paths.len() > MAX_WORDS => Flow::Stop,
+() if only_topmost => Flow::SkipFolder,
+() => Flow::Continue,
+}
         });
         (walked.is_ok() && paths.len() <= MAX_WORDS).then(|| paths.into_iter().collect())?
     }

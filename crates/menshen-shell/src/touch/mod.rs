@@ -17,7 +17,7 @@ use crate::marks::{self, NUMBER};
 use crate::syntax::Span;
 
 /// Bash names the ends of `<(…)` from here up.
-const PIPE_PREFIX: &str = "/dev/fd/6300";
+pub const PIPE_PREFIX: &str = "/dev/fd/6300";
 
 /// Where a path is taken from, and by which command.
 #[derive(Clone, Default)]
@@ -183,7 +183,7 @@ impl Interpreter<'_> {
 
     pub fn touch_tree(&mut self, at: &At, access: Access, tree: Subtree, span: &Span) {
         let places = self.context.places;
-        self.changes.note_tree(access, &tree.root);
+        self.changes.note_tree(access, &tree);
         let is_unsettled =
             self.changes.replacements_under(tree.root.as_str(), at.invocation.as_ref()).any(|replacement| {
                 (tree.filter.links != Links::Skipped && replacement.may_hold_links)

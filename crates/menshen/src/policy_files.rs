@@ -1,18 +1,15 @@
-//! Finds the policy's files and brings a policy into effect by one path: check, test, keep, record. The compiled
-//! form is cached under the hash of the files, so that path is taken once for each version.
+//! Finds the policy's files, and checks and tests them.
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
-use std::{env, fs};
 
 use menshen_policy::{CODING, Document, Layer, Layout, MAX_POLICY_BYTES, Policy, Source, Standing};
-use serde_json::json;
 
 use crate::error::cannot;
 use crate::machine::text_of;
-use crate::state::{hash_of, replace};
-use crate::{Error, Machine, State, policy_tests};
+use crate::state::hash_of;
+use crate::{Error, Machine, policy_tests};
 
 /// The policy of a user who has written none.
 const BARE: &str = "extends = \"coding\"\n";
@@ -50,19 +47,11 @@ pub struct PolicyFiles {
     pub is_workspace_trusted: bool,
 }
 
-#[derive(Debug)]
-pub struct LoadedPolicy {
-    pub policy: Policy,
-    pub hash: String,
-    /// Whether this version has been kept and recorded already.
-    pub(crate) is_in_effect: bool,
-}
-
 impl PolicyFiles {
     pub(crate) fn find(machine: &Machine, layout: &Layout) -> Result<Self, Error> {
         let main = PolicyFile::read(machine.policy_path())?;
         if main.text.is_none() && machine.named_policy.is_some() {
-            return Err(cannot("read the policy", &main.path)(ErrorKind::NotFound.into()));
+            return Err(cannot("read the policy", &main.path)(io::Error::other("there is no such file")));
         }
         let workspace = PolicyFile::read(&Path::new(layout.root.as_str()).join("menshen.toml"))?;
         let is_main = || {
@@ -71,6 +60,10 @@ impl PolicyFiles {
         };
         if workspace.text.is_none() || is_main() {
             return Ok(Self { main, workspace: None, is_workspace_trusted: false });
+        }
+        // Errors quote the file, and a repository can link this name to any of the user's.
+        if workspace.path.is_symlink() && !fs::canonicalize(&workspace.path).is_ok_and(|real| real.extension().is_some_and(|ending| ending == "toml")) {
+            return Err(cannot("read the policy", &workspace.path)(io::Error::other("it links to a file that is not a .toml")));
         }
         let is_workspace_trusted = machine.state.trusted(&workspace.path)? == workspace.hash();
         Ok(Self { main, workspace: Some(workspace), is_workspace_trusted })
@@ -118,61 +111,4 @@ impl PolicyFiles {
             }
         }
     }
-
-    pub(crate) fn load(&self, machine: &Machine) -> Result<LoadedPolicy, Error> {
-        let hash = self.hash();
-        let cached = fs::read(cache_path(&machine.state, &hash))
-            .ok()
-            .and_then(|bytes| postcard::from_bytes(bytes.strip_prefix(build_stamp()?.as_bytes())?).ok());
-        match cached {
-            Some(policy) => Ok(LoadedPolicy { policy, hash, is_in_effect: true }),
-            None => Ok(LoadedPolicy { policy: self.check(&machine.home)?.0, hash, is_in_effect: false }),
-        }
-    }
-
-    /// Keeps this version under its hash. `record` is called first if it succeeds an earlier one.
-    pub(crate) fn keep(
-        &self,
-        state: &State,
-        hash: &str,
-        record: impl FnOnce() -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let versions = state.folder().join("policies");
-        let path = versions.join(format!("{hash}.json"));
-        if path.exists() {
-            return Ok(());
-        }
-        let is_other = |entry: fs::DirEntry| {
-            entry.path() != path && entry.path().extension().is_some_and(|ending| ending == "json")
-        };
-        if fs::read_dir(&versions).into_iter().flatten().flatten().any(is_other) {
-            record()?;
-        }
-        let workspace = self.workspace.as_ref().map(|file| json!({ "path": text_of(&file.path), "text": file.text, "trusted": self.is_workspace_trusted }));
-        let main = json!({ "path": text_of(&self.main.path), "text": self.main_text() });
-        state.write_json(
-            &path,
-            &json!({ "v": 1, "coding": CODING.text, "main": main, "workspace": workspace }),
-        )
-    }
-}
-
-impl LoadedPolicy {
-    /// A failure only costs the next call some time.
-    pub(crate) fn cache(&self, state: &State) {
-        let bytes =
-            build_stamp().and_then(|stamp| postcard::to_extend(&self.policy, stamp.into_bytes()).ok());
-        let _ = bytes.map(|bytes| replace(&cache_path(state, &self.hash), &bytes, true));
-    }
-}
-
-fn cache_path(state: &State, hash: &str) -> PathBuf {
-    state.folder().join("cache").join(format!("{hash}.policy"))
-}
-
-/// The compiled form has no version of its own: only the program file that wrote it reads it.
-pub(crate) fn build_stamp() -> Option<String> {
-    let program = fs::metadata(env::current_exe().ok()?).ok()?;
-    let modified = program.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    Some(format!("{} {} {}\n", env!("CARGO_PKG_VERSION"), program.len(), modified.as_nanos()))
 }
