@@ -16,7 +16,9 @@ fn main() -> io::Result<()> {
     let is_native_glibc = target.ends_with("-linux-gnu") && env::var("HOST").is_ok_and(|host| host == target);
     let is_wanted = is_native_glibc && env::var_os("MENSHEN_LINK_DYNAMICALLY").is_none();
     let archives = is_wanted.then(|| STATIC.into_iter().map(archive).collect::<Option<Vec<_>>>()).flatten();
-    let (Some(archives), Some(folder)) = (archives, env::var_os("OUT_DIR").map(PathBuf::from)) else { return Ok(()) };
+    let (Some(archives), Some(folder)) = (archives, env::var_os("OUT_DIR").map(PathBuf::from)) else {
+        return Ok(());
+    };
     for name in SHARED {
         fs::write(folder.join(format!("lib{name}.so")), format!("GROUP({})\n", archives.join(" ")))?;
     }

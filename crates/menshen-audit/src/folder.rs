@@ -107,7 +107,12 @@ pub(crate) fn open_private(path: &Path) -> io::Result<File> {
 
 pub(crate) fn len_of(file: &File, path: &Path) -> Result<u64, Error> {
     // Records that went to a device or a pipe would be lost in silence.
-    let regular = |metadata: fs::Metadata| metadata.is_file().then_some(metadata.len()).ok_or_else(|| io::Error::other("it is not a regular file"));
+    let regular = |metadata: fs::Metadata| {
+        metadata
+            .is_file()
+            .then_some(metadata.len())
+            .ok_or_else(|| io::Error::other("it is not a regular file"))
+    };
     file.metadata().and_then(regular).map_err(cannot("read", path))
 }
 

@@ -51,6 +51,8 @@ pub struct Meaning {
     pub default: Option<String>,
     pub does: Words<Deed>,
     pub traits: Words<TraitChange>,
+    /// Traits that it changes when it is given a second time.
+    pub again: Words<TraitChange>,
     pub prints: Option<Prints>,
     /// Drops the verbs of the entry and its `words`.
     pub instead: bool,
@@ -67,7 +69,7 @@ vocabulary! {
         Url = "url", Host = "host", Method = "method", Data = "data",
         Command = "command", Shell = "shell", Script = "script", Code = "code",
         Sed = "sed", Awk = "awk", Sql = "sql", Database = "database", Patch = "patch", Strip = "strip",
-        Variable = "variable",
+        Variable = "variable", Mention = "mention",
         Revision = "revision", Checkout = "checkout", Remote = "remote",
         Setting = "setting", Override = "override",
     }
@@ -91,7 +93,7 @@ vocabulary! {
         Inert = "inert", InOrder = "in-order", SharedFlags = "shared-flags", Bundled = "bundled",
         Recursive = "recursive", Follow = "follow", SkipHidden = "skip-hidden", SkipIgnored = "skip-ignored",
         SearchesInput = "searches-input", Pathspecs = "pathspecs", HasScript = "has-script", HasTarget = "has-target", Creates = "creates", Suffixed = "suffixed",
-        EntersGit = "enters-git", Consumes = "consumes", Appends = "appends", AddsEnding = "adds-ending", MakesFolders = "makes-folders",
+        EntersGit = "enters-git", Unbundled = "unbundled", KeepsFolder = "keeps-folder", Consumes = "consumes", Appends = "appends", AddsEnding = "adds-ending", MakesFolders = "makes-folders",
         Symbolic = "symbolic", NoTargetFolder = "no-target-folder", Mirror = "mirror",
         RemotePaths = "remote-paths", Sends = "sends", Saves = "saves",
         Transparent = "transparent", Joins = "joins", Elsewhere = "elsewhere",
@@ -105,6 +107,7 @@ vocabulary! {
     Prints, "output" {
         Text = "text", Number = "number", Revision = "revision", Lines = "lines", Input = "input",
         Paths = "paths", Root = "root", Temp = "temp", Date = "date", Dirname = "dirname", Basename = "basename",
+        Location = "location",
     }
 }
 

@@ -18,10 +18,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use examples::{ExampleFailure, check_examples};
+pub use literal_data::literal_data;
 use menshen_policy::program::Program;
 use menshen_policy::{Effect, Invocation, Places};
-pub use literal_data::literal_data;
-pub use tools::{Search, describe_mention, describe_patch, describe_path, describe_search, describe_url, fixed_folder};
+pub use tools::{
+    Search, describe_mention, describe_patch, describe_path, describe_search, describe_url, fixed_folder,
+};
 
 use crate::interpret::Interpreter;
 

@@ -21,3 +21,6 @@ pub const MAX_VARIABLES: usize = 2_000;
 
 /// Different courses through a command line that are followed apart. More are merged.
 pub const MAX_COURSES: usize = 16;
+
+/// Each test of a `find` carries what the ones before it have shown.
+pub const MAX_FIND_WORDS: usize = 1_000;

@@ -79,3 +79,8 @@ pub fn is_line_of_one_kind(text: &str) -> bool {
 pub fn some_lines_of(text: &str) -> String {
     if is_line_of_one_kind(text) { text.to_owned() } else { unknown_from(text) }
 }
+
+/// What `which` prints: the folder is unknown, but the name still says which program it is.
+pub fn location_of(program: &str) -> String {
+    format!("{UNKNOWN}/{program}\n")
+}

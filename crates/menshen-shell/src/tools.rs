@@ -26,7 +26,10 @@ pub struct Search<'a> {
 
 fn described(context: &Context, work: impl FnOnce(&mut Interpreter, &At)) -> Vec<Effect> {
     let mut interpreter = Interpreter::new(context);
-    work(&mut interpreter, &At { cwd: Some(ResolvedPath::folder(context.places.files, context.cwd)), invocation: None });
+    work(
+        &mut interpreter,
+        &At { cwd: Some(ResolvedPath::folder(context.places.files, context.cwd)), invocation: None },
+    );
     interpreter.effects.into_iter().map(|effect| Effect { origin: Origin::default(), ..effect }).collect()
 }
 
@@ -38,7 +41,11 @@ fn readings(context: &Context, path: &str) -> Vec<Arg> {
         let is_from_home = path == "~" || path.starts_with("~/");
         let path = if is_from_home { context.places.layout.absolute(path) } else { path.to_owned() };
         if path.contains("..") {
-            readings.insert(tidy(&if path.starts_with('/') { path.clone() } else { join(context.cwd, &path) }));
+            readings.insert(tidy(&if path.starts_with('/') {
+                path.clone()
+            } else {
+                join(context.cwd, &path)
+            }));
         }
         readings.insert(if path.is_empty() { ".".to_owned() } else { path });
     }
@@ -58,7 +65,9 @@ pub fn describe_path(context: &Context, access: Access, path: &str) -> Vec<Effec
 
 /// What a tool of unknown purpose is taken to do with a path, as unseen code is with an argument.
 pub fn describe_mention(context: &Context, path: &str) -> Vec<Effect> {
-    described(context, |interpreter, at| interpreter.mentions(&readings(context, path), &State::new(context), Some(at)))
+    described(context, |interpreter, at| {
+        interpreter.mentions(&readings(context, path), &State::new(context), Some(at))
+    })
 }
 
 /// The folder above a pattern's first wildcard, or `None` if it has none. A pattern that can climb out of that
@@ -78,7 +87,9 @@ pub fn describe_search(context: &Context, path: &str, search: &Search) -> Vec<Ef
         filter
     };
     let mut effects = walked(context, Access::Read, path, &filter(None));
-    let is_there = |effect: &Effect| effect.target.path().is_none_or(|path| context.places.files.kind(path.as_str()).is_some());
+    let is_there = |effect: &Effect| {
+        effect.target.path().is_none_or(|path| context.places.files.kind(path.as_str()).is_some())
+    };
     if let Some(folder) = fixed_folder(path).filter(|_| !effects.iter().any(is_there)) {
         effects = walked(context, Access::Read, folder, &filter(Some(path.trim_start_matches('!'))));
     }
@@ -87,16 +98,28 @@ pub fn describe_search(context: &Context, path: &str, search: &Search) -> Vec<Ef
     let secrets = effects.iter().filter(|effect| is_secret(effect)).filter_map(|effect| effect.target.path());
     let globs: BTreeSet<_> = secrets.map(|path| format!("!{}", path.name())).collect();
     let globs = globs.into_iter().take(MAX_ADVISED_NAMES).collect::<Vec<_>>().join(" ");
-    let advice = format!("Leave the secrets out: search a narrower folder, or only some names (such as *.py), or add the globs {}", printable(&globs));
-    effects.iter_mut().filter(|effect| is_secret(effect)).for_each(|effect| effect.retry = Some(advice.as_str().into()));
+    let advice = format!(
+        "Leave the secrets out: search a narrower folder, or only some names (such as *.py), or add the globs {}",
+        printable(&globs)
+    );
+    effects
+        .iter_mut()
+        .filter(|effect| is_secret(effect))
+        .for_each(|effect| effect.retry = Some(advice.as_str().into()));
     effects
 }
 
 /// Takes the `*** Begin Patch` form, or a diff as git writes it.
 pub fn describe_patch(context: &Context, text: &str) -> Vec<Effect> {
     let text = marks::disarm(text);
-    let acts = if text.contains("*** Begin Patch") { patch::read_envelope(&text) } else { patch::read(&text, Some(1)) };
-    described(context, |interpreter, at| acts.into_iter().for_each(|act| interpreter.file_act(at, act, &(0..0))))
+    let acts = if text.contains("*** Begin Patch") {
+        patch::read_envelope(&text)
+    } else {
+        patch::read(&text, Some(1))
+    };
+    described(context, |interpreter, at| {
+        acts.into_iter().for_each(|act| interpreter.file_act(at, act, &(0..0)))
+    })
 }
 
 pub fn describe_url(context: &Context, permission: Permission, url: &str) -> Vec<Effect> {

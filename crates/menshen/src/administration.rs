@@ -11,7 +11,11 @@ use crate::{Error, Gate, PolicyFiles};
 
 impl Gate {
     pub fn record_administration(&self, action: &str, detail: Value) -> Result<(), Error> {
-        Ok(self.log().append(&Entry::Admin(AdminEntry { user: os_user(), action: action.to_owned(), detail }))?)
+        Ok(self.log().append(&Entry::Admin(AdminEntry {
+            user: os_user(),
+            action: action.to_owned(),
+            detail,
+        }))?)
     }
 
     /// Accepts the workspace's policy with the content that `files` holds, or withdraws that.

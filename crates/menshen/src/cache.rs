@@ -13,7 +13,9 @@ fn checksum(bytes: &[u8]) -> Option<[u8; 4]> {
     let program = fs::metadata(env::current_exe().ok()?).ok()?;
     let modified = program.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     let mut hasher = crc32fast::Hasher::new();
-    [&program.len().to_le_bytes()[..], &modified.as_nanos().to_le_bytes(), bytes].into_iter().for_each(|part| hasher.update(part));
+    [&program.len().to_le_bytes()[..], &modified.as_nanos().to_le_bytes(), bytes]
+        .into_iter()
+        .for_each(|part| hasher.update(part));
     Some(hasher.finalize().to_le_bytes())
 }
 
@@ -26,5 +28,6 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
 /// A failure only costs a later call some time.
 pub(crate) fn write(path: &Path, value: &impl Serialize) {
     let Ok(content) = postcard::to_stdvec(value) else { return };
-    let _ = checksum(&content).map(|checksum| crate::state::replace(path, &[&content[..], &checksum].concat(), false));
+    let _ = checksum(&content)
+        .map(|checksum| crate::state::replace(path, &[&content[..], &checksum].concat(), false));
 }

@@ -41,7 +41,8 @@ pub(crate) fn effects_of(
 pub(crate) fn is_path_argument(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let name = name.trim_end_matches('s');
-    ["path", "file", "filename", "dir", "directory", "folder"].iter().any(|ending| name.ends_with(ending)) || ["source", "destination"].contains(&name)
+    ["path", "file", "filename", "dir", "directory", "folder"].iter().any(|ending| name.ends_with(ending))
+        || ["source", "destination"].contains(&name)
 }
 
 /// A text, or a list of texts.
@@ -65,7 +66,11 @@ fn effects_on(
             let globs = args.get("glob").and_then(texts).unwrap_or_default();
             let file_type = args.get("type").and_then(Value::as_str).filter(|name| !name.is_empty());
             let includes_ignored = args.get("ignored").is_some_and(|ignored| ignored != false);
-            menshen_shell::describe_search(context, target, &Search { globs: &globs, file_type, includes_ignored })
+            menshen_shell::describe_search(
+                context,
+                target,
+                &Search { globs: &globs, file_type, includes_ignored },
+            )
         }
         Use::Patch => menshen_shell::describe_patch(context, target),
         Use::Fetch => menshen_shell::describe_url(context, Permission::NET_READ, target),
@@ -90,19 +95,45 @@ fn command_line(policy: &Policy, context: &Context, command: &str) -> Vec<Effect
 
 /// A tool that the policy does not describe is taken to do what a built-in one of its name does. Failing that, it reads
 /// the files that it names, and a command that it is given may at least not administer Menshen.
-pub(crate) fn undeclared(policy: &Policy, context: &Context, tool: &str, bare: &str, args: &Map<String, Value>) -> Vec<Effect> {
+pub(crate) fn undeclared(
+    policy: &Policy,
+    context: &Context,
+    tool: &str,
+    bare: &str,
+    args: &Map<String, Value>,
+) -> Vec<Effect> {
     let like_built_in = policy.built_in_work(bare).filter(|work| matches!(work, Work::Uses(_)));
-    let mut effects = like_built_in.and_then(|work| effects_of(policy, context, bare, work, args).ok()).unwrap_or_else(|| {
-        let paths = args.iter().filter(|(name, _)| is_path_argument(name)).flat_map(|(_, value)| texts(value)).flatten();
-        let mentioned = paths.flat_map(|path| menshen_shell::describe_mention(context, path));
-        mentioned.chain(administration(policy, context, "shell", args)).collect()
-    });
-    effects.insert(0, Effect::new(Permission::TOOL_CALL, Target::name(tool), Risk::Medium, "Calls {}, which the policy does not describe"));
+    let mut effects = like_built_in
+        .and_then(|work| effects_of(policy, context, bare, work, args).ok())
+        .unwrap_or_else(|| {
+            let paths = args
+                .iter()
+                .filter(|(name, _)| is_path_argument(name))
+                .flat_map(|(_, value)| texts(value))
+                .flatten();
+            let mentioned = paths.flat_map(|path| menshen_shell::describe_mention(context, path));
+            mentioned.chain(administration(policy, context, "shell", args)).collect()
+        });
+    effects.insert(
+        0,
+        Effect::new(
+            Permission::TOOL_CALL,
+            Target::name(tool),
+            Risk::Medium,
+            "Calls {}, which the policy does not describe",
+        ),
+    );
     effects
 }
 
 /// How the built-in tool of this name would administer Menshen, if these were its arguments.
-pub(crate) fn administration(policy: &Policy, context: &Context, name: &str, args: &Map<String, Value>) -> impl Iterator<Item = Effect> + use<> {
-    let effects = policy.built_in_work(name).and_then(|work| effects_of(policy, context, name, work, args).ok());
+pub(crate) fn administration(
+    policy: &Policy,
+    context: &Context,
+    name: &str,
+    args: &Map<String, Value>,
+) -> impl Iterator<Item = Effect> + use<> {
+    let effects =
+        policy.built_in_work(name).and_then(|work| effects_of(policy, context, name, work, args).ok());
     effects.into_iter().flatten().filter(|effect| effect.nature == Nature::Administers)
 }

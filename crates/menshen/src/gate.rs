@@ -15,7 +15,9 @@ use crate::judge::Judge;
 use crate::outlines::Outlines;
 use crate::record::{Subject, decision_entry};
 use crate::snapshot::Snapshot;
-use crate::{Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles};
+use crate::{
+    Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles,
+};
 
 pub struct Gate {
     machine: Machine,
@@ -34,7 +36,10 @@ struct Judgement {
 }
 
 fn failure(cause: &str) -> Verdict {
-    Verdict::refusal(Ground::Failure, format!("Menshen cannot judge this call, so it is refused. Tell the user: {cause}"))
+    Verdict::refusal(
+        Ground::Failure,
+        format!("Menshen cannot judge this call, so it is refused. Tell the user: {cause}"),
+    )
 }
 
 impl Gate {
@@ -62,7 +67,9 @@ impl Gate {
     }
 
     pub fn policy(&self) -> Result<&LoadedPolicy, &Error> {
-        self.policy.get_or_init(|| LoadedPolicy::load(self.policy_files()?, &self.machine, &self.layout)).as_ref()
+        self.policy
+            .get_or_init(|| LoadedPolicy::load(self.policy_files()?, &self.machine, &self.layout))
+            .as_ref()
     }
 
     /// For showing a verdict's paths and remedies.
@@ -84,24 +91,36 @@ impl Gate {
     pub fn authorize(&self, identity: &Identity, call: &Call, door: Door) -> Authorization {
         let started = Instant::now();
         let disk = self.snapshot();
-        let Judgement { caller, verdict, is_routine } = self.judge(&identify(identity, &self.machine.state), call, door, &disk);
+        let Judgement { caller, verdict, is_routine } =
+            self.judge(&identify(identity, &self.machine.state), call, door, &disk);
         let is_deferred = match verdict.decision {
             // An explicit allow could skip a dialog that is the tool's whole purpose.
-            _ if call.is_bookkeeping && verdict.effects.is_empty() => matches!(verdict.ground, Ground::NoEffects | Ground::AskAll),
+            _ if call.is_bookkeeping && verdict.effects.is_empty() => {
+                matches!(verdict.ground, Ground::NoEffects | Ground::AskAll)
+            }
             Decision::Ask => is_routine && door.guards_by_itself,
             Decision::Allow | Decision::Deny => false,
         };
-        let answer = if verdict.decision == Decision::Ask && !door.can_ask { Decision::Deny } else { verdict.decision };
+        let answer = if verdict.decision == Decision::Ask && !door.can_ask {
+            Decision::Deny
+        } else {
+            verdict.decision
+        };
         let answer = (!is_deferred).then_some(answer);
 
-        let (subject, no_secrets, loaded) = (Subject::new(&caller, call), Secrets::default(), self.policy().ok());
-        let places = loaded.map_or_else(|| Places::new(&self.layout, &disk, &no_secrets, &[]), |loaded| loaded.policy.places(&self.layout, &disk));
+        let (subject, no_secrets, loaded) =
+            (Subject::new(&caller, call), Secrets::default(), self.policy().ok());
+        let places = loaded.map_or_else(
+            || Places::new(&self.layout, &disk, &no_secrets, &[]),
+            |loaded| loaded.policy.places(&self.layout, &disk),
+        );
         let remedies: Option<Vec<Remedy>> = verdict.remedies(&places);
         let entry = DecisionEntry {
             check_us: started.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
             mode: caller.mode.to_string(),
             policy_hash: loaded.map(|loaded| loaded.hash.clone()).unwrap_or_default(),
-            answer: (answer != Some(verdict.decision)).then(|| answer.map_or("none", Decision::as_str).to_owned()),
+            answer: (answer != Some(verdict.decision))
+                .then(|| answer.map_or("none", Decision::as_str).to_owned()),
             ..decision_entry(&self.log, &places, &subject, call, &verdict, remedies)
         };
         let has_remedy = entry.remedy.is_some();
@@ -113,7 +132,9 @@ impl Gate {
             (Ok(()), None) => Authorization::Deferred,
             (Ok(()), Some(Decision::Deny)) => Authorization::Refused(held(verdict, has_remedy)),
             (Ok(()), Some(Decision::Ask)) => Authorization::Ask(held(verdict, has_remedy)),
-            (Ok(()), Some(Decision::Allow)) => Authorization::Permit(Permit { subject, verdict, granted: Instant::now() }),
+            (Ok(()), Some(Decision::Allow)) => {
+                Authorization::Permit(Permit { subject, verdict, granted: Instant::now() })
+            }
         }
     }
 
@@ -125,9 +146,15 @@ impl Gate {
     /// recorded too, under a request id of its own.
     pub fn report(&self, identity: &Identity, call: &Call, outcome: &Outcome) -> Result<(), Error> {
         let decided = call.key.as_deref().map(|key| self.log.decision_by_call(key)).transpose()?.flatten();
-        let elapsed = decided.as_ref().and_then(|record| Timestamp::now().duration_since(record.time).try_into().ok());
+        let elapsed =
+            decided.as_ref().and_then(|record| Timestamp::now().duration_since(record.time).try_into().ok());
         let subject = decided.and_then(|record| record.into_decision()).map_or_else(
-            || Subject::new(&identify(identity, &self.machine.state).unwrap_or_else(|stranger| stranger.0), call),
+            || {
+                Subject::new(
+                    &identify(identity, &self.machine.state).unwrap_or_else(|stranger| stranger.0),
+                    call,
+                )
+            },
             Subject::from,
         );
         subject.record_outcome(&self.log, outcome, elapsed)
@@ -136,33 +163,59 @@ impl Gate {
     fn snapshot(&self) -> Snapshot<'_> {
         // Which names are notable depends on the policy.
         let policy = self.policy().map_or("", |loaded| &loaded.hash);
-        Snapshot::new(self.outlines.get_or_init(|| Outlines::new(self.machine.state.cache_file(&[policy, self.layout.root.as_str()], "folders"))))
+        Snapshot::new(self.outlines.get_or_init(|| {
+            Outlines::new(self.machine.state.cache_file(&[policy, self.layout.root.as_str()], "folders"))
+        }))
     }
 
-    fn judge(&self, caller: &Result<Caller, Box<Stranger>>, call: &Call, door: Door, files: &dyn Files) -> Judgement {
-        let refused = |caller: &Caller, verdict| Judgement { caller: caller.clone(), verdict, is_routine: false };
+    fn judge(
+        &self,
+        caller: &Result<Caller, Box<Stranger>>,
+        call: &Call,
+        door: Door,
+        files: &dyn Files,
+    ) -> Judgement {
+        let refused =
+            |caller: &Caller, verdict| Judgement { caller: caller.clone(), verdict, is_routine: false };
         match caller {
             Ok(caller) => catch_unwind(AssertUnwindSafe(|| self.judge_known(caller, call, door, files)))
                 .unwrap_or_else(|_| Err(Box::new(failure("it has a fault of its own"))))
                 .unwrap_or_else(|refusal| refused(caller, *refusal)),
             Err(stranger) => {
-                let reason = format!("Menshen does not know the user {}, so nothing can be done for them.", printable(&stranger.0.user.id));
+                let reason = format!(
+                    "Menshen does not know the user {}, so nothing can be done for them.",
+                    printable(&stranger.0.user.id)
+                );
                 refused(&stranger.0, Verdict::refusal(Ground::Unauthenticated, reason))
             }
         }
     }
 
-    fn judge_known(&self, caller: &Caller, call: &Call, door: Door, files: &dyn Files) -> Result<Judgement, Box<Verdict>> {
+    fn judge_known(
+        &self,
+        caller: &Caller,
+        call: &Call,
+        door: Door,
+        files: &dyn Files,
+    ) -> Result<Judgement, Box<Verdict>> {
         let policy = &self.policy().map_err(|error| failure(&error.brief()))?.policy;
         let variable = |name: &str| env::var(name).ok();
-        let judge = Judge { policy, layout: &self.layout, files, variable: &variable, now: Timestamp::now().as_second() };
+        let judge = Judge {
+            policy,
+            layout: &self.layout,
+            files,
+            variable: &variable,
+            now: Timestamp::now().as_second(),
+        };
         let places = judge.places();
         let described = judge.describe(&places, call, door.is_hook)?;
         let verdict = judge.decide(&places, caller, &described);
-        let mut judgement = Judgement { caller: caller.clone(), is_routine: verdict.is_routine_ask(), verdict };
+        let mut judgement =
+            Judgement { caller: caller.clone(), is_routine: verdict.is_routine_ask(), verdict };
 
         // Modes are not ranked, so the call is decided in each and the strictest answer stands.
-        let imposed = door.is_hook.then(|| self.machine.state.modes_imposed_on(caller.session.as_deref())).transpose();
+        let imposed =
+            door.is_hook.then(|| self.machine.state.modes_imposed_on(caller.session.as_deref())).transpose();
         for mode in imposed.map_err(|error| failure(&error.brief()))?.into_iter().flatten() {
             let caller = Caller { mode, ..caller.clone() };
             let mut verdict = judge.decide(&places, &caller, &described);

@@ -24,7 +24,8 @@ pub struct LoadedPolicy {
 impl LoadedPolicy {
     pub(crate) fn load(files: PolicyFiles, machine: &Machine, layout: &Layout) -> Result<Self, Error> {
         let hash = files.hash();
-        let cache_file = machine.state.cache_file(&[&text_of(&files.main.path), layout.root.as_str()], "policy");
+        let cache_file =
+            machine.state.cache_file(&[&text_of(&files.main.path), layout.root.as_str()], "policy");
         let (policy, is_in_effect) = match cache::read::<(String, Policy)>(&cache_file) {
             Some((cached, policy)) if cached == hash => (policy, OnceLock::from(())),
             _ => (files.check(&machine.home)?.0, OnceLock::new()),
@@ -44,13 +45,18 @@ impl LoadedPolicy {
         if !fs::exists(&kept).unwrap_or(false) {
             let workspace = workspace.map(|file| json!({ "path": text_of(&file.path), "text": file.text, "trusted": self.files.is_workspace_trusted }));
             let main = json!({ "path": text_of(&main.path), "text": self.files.main_text() });
-            state.write_json(&kept, &json!({ "v": 1, "coding": CODING.text, "main": main, "workspace": workspace }))?;
+            state.write_json(
+                &kept,
+                &json!({ "v": 1, "coding": CODING.text, "main": main, "workspace": workspace }),
+            )?;
         }
         let key = format!("{} in {root}", text_of(&main.path));
         let previous = state.policy_in_effect(&key)?;
         if previous.as_ref() != Some(&self.hash) {
             let detail = |previous| json!({ "path": text_of(&main.path), "workspace": root, "from": previous, "policy_hash": self.hash });
-            previous.map(|previous| gate.record_administration("policy.change", detail(previous))).transpose()?;
+            previous
+                .map(|previous| gate.record_administration("policy.change", detail(previous)))
+                .transpose()?;
             state.set_policy_in_effect(&key, &self.hash)?;
         }
         cache::write(&self.cache_file, &(&self.hash, &self.policy));

@@ -20,14 +20,14 @@ mod snapshot;
 mod state;
 
 pub use call::{Authorization, Call, Door, Held, Identity, Outcome, Permit, Who};
-pub use disk::Disk;
 pub use describe::texts;
+pub use disk::Disk;
 pub use error::Error;
 pub use gate::Gate;
 pub use in_effect::LoadedPolicy;
-pub use policy_files::{PolicyFile, PolicyFiles};
 pub use machine::Machine;
 pub use menshen_audit as audit;
 pub use menshen_policy as policy;
 pub use menshen_shell::fixed_folder;
+pub use policy_files::{PolicyFile, PolicyFiles};
 pub use state::State;

@@ -68,7 +68,9 @@ impl Machine {
         };
         layout.temp.extend(path_in("TMPDIR").map(|temp| folder(&temp)).filter(is_apart));
         for (variable, usual, under) in MOVED_FOLDERS {
-            path_in(variable).into_iter().for_each(|moved| layout.move_host_folder(usual, &text_of(&moved.join(under))));
+            path_in(variable)
+                .into_iter()
+                .for_each(|moved| layout.move_host_folder(usual, &text_of(&moved.join(under))));
         }
         let moved = MOVED_FILES.into_iter().filter_map(path_in);
         let own =

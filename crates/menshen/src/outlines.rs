@@ -84,7 +84,12 @@ impl Outlines {
         cache::write(&self.file, &stored);
     }
 
-    pub fn outline(&self, folder: &str, is_notable: &dyn Fn(&str) -> bool, visit: &mut dyn FnMut(&str, Kind)) {
+    pub fn outline(
+        &self,
+        folder: &str,
+        is_notable: &dyn Fn(&str) -> bool,
+        visit: &mut dyn FnMut(&str, Kind),
+    ) {
         let is_large_walk = self.asked.fetch_add(1, Ordering::Relaxed) >= WORTH_REMEMBERING;
         // File systems that keep only whole seconds, such as many network ones, keep no true `ctime` either.
         let metadata = is_large_walk.then(|| fs::symlink_metadata(folder).ok()).flatten();
@@ -123,4 +128,3 @@ fn replay(outline: &str, visit: &mut dyn FnMut(&str, Kind)) {
             .for_each(|(name, kind)| visit(name, kind));
     }
 }
-

@@ -62,8 +62,13 @@ impl PolicyFiles {
             return Ok(Self { main, workspace: None, is_workspace_trusted: false });
         }
         // Errors quote the file, and a repository can link this name to any of the user's.
-        if workspace.path.is_symlink() && !fs::canonicalize(&workspace.path).is_ok_and(|real| real.extension().is_some_and(|ending| ending == "toml")) {
-            return Err(cannot("read the policy", &workspace.path)(io::Error::other("it links to a file that is not a .toml")));
+        if workspace.path.is_symlink()
+            && !fs::canonicalize(&workspace.path)
+                .is_ok_and(|real| real.extension().is_some_and(|ending| ending == "toml"))
+        {
+            return Err(cannot("read the policy", &workspace.path)(io::Error::other(
+                "it links to a file that is not a .toml",
+            )));
         }
         let is_workspace_trusted = machine.state.trusted(&workspace.path)? == workspace.hash();
         Ok(Self { main, workspace: Some(workspace), is_workspace_trusted })

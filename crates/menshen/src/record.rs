@@ -34,10 +34,21 @@ impl From<DecisionEntry> for Subject {
 impl Subject {
     pub fn new(caller: &Caller, call: &Call) -> Self {
         let Caller { user, agent, session, .. } = caller.clone();
-        Self { request_id: menshen_audit::new_request_id(), user: user.id, agent, session, tool: call.tool.clone() }
+        Self {
+            request_id: menshen_audit::new_request_id(),
+            user: user.id,
+            agent,
+            session,
+            tool: call.tool.clone(),
+        }
     }
 
-    pub fn record_outcome(self, log: &Log, outcome: &Outcome, elapsed: Option<Duration>) -> Result<(), Error> {
+    pub fn record_outcome(
+        self,
+        log: &Log,
+        outcome: &Outcome,
+        elapsed: Option<Duration>,
+    ) -> Result<(), Error> {
         let Self { request_id, user, agent, session, tool } = self;
         Ok(log.append(&Entry::Outcome(OutcomeEntry {
             request_id,
@@ -53,14 +64,26 @@ impl Subject {
 }
 
 /// Fills in all that the call and its verdict say. A remedy that would hold a secret is left out.
-pub(crate) fn decision_entry(log: &Log, places: &Places, subject: &Subject, call: &Call, verdict: &Verdict, remedies: Option<Vec<Remedy>>) -> DecisionEntry {
+pub(crate) fn decision_entry(
+    log: &Log,
+    places: &Places,
+    subject: &Subject,
+    call: &Call,
+    verdict: &Verdict,
+    remedies: Option<Vec<Remedy>>,
+) -> DecisionEntry {
     let is_secret_name = |name: &str| places.secrets.is_variable(name);
     let redactor = log.redactor(&is_secret_name);
     let carries_secret = carries_secret(places, call, verdict);
     // The arguments come first: a secret that is found there is then removed wherever it recurs.
     let args = arguments(&redactor, &call.args, carries_secret);
-    let sent = call.sent.as_ref().map(|(tool, args)| json!({ "tool": tool, "args": arguments(&redactor, args, carries_secret) }));
-    let is_clean = |remedy: &Remedy| remedy.command.iter().chain(&remedy.target).all(|text| redactor.text(text) == *text);
+    let sent = call
+        .sent
+        .as_ref()
+        .map(|(tool, args)| json!({ "tool": tool, "args": arguments(&redactor, args, carries_secret) }));
+    let is_clean = |remedy: &Remedy| {
+        remedy.command.iter().chain(&remedy.target).all(|text| redactor.text(text) == *text)
+    };
     let Subject { request_id, user, agent, session, tool } = subject.clone();
     DecisionEntry {
         request_id,
@@ -112,7 +135,12 @@ fn carries_secret(places: &Places, call: &Call, verdict: &Verdict) -> bool {
                 target => target.path().is_some_and(|path| path.spellings().any(may_hold_secrets)),
             }
     };
-    let mut paths = call.args.iter().filter(|(name, _)| is_path_argument(name)).flat_map(|(_, value)| texts(value)).flatten();
+    let mut paths = call
+        .args
+        .iter()
+        .filter(|(name, _)| is_path_argument(name))
+        .flat_map(|(_, value)| texts(value))
+        .flatten();
     let command = call.args.get("command").and_then(Value::as_str).unwrap_or_default();
     verdict.effects.iter().any(is_filled)
         || paths.any(|path| may_hold_secrets(&places.layout.absolute(path)))

@@ -93,8 +93,11 @@ impl State {
     /// Each mode that a person has imposed, with its session if it is for one alone.
     pub fn imposed_modes(&self) -> Vec<(Option<String>, Mode)> {
         let files = fs::read_dir(self.folder.join("modes")).into_iter().flatten().flatten();
-        let stored = files.filter_map(|file| serde_json::from_slice::<Stored<Mode>>(&fs::read(file.path()).ok()?).ok());
-        stored.map(|Stored { key, value, .. }| (key.strip_prefix("session ").map(str::to_owned), value)).collect()
+        let stored = files
+            .filter_map(|file| serde_json::from_slice::<Stored<Mode>>(&fs::read(file.path()).ok()?).ok());
+        stored
+            .map(|Stored { key, value, .. }| (key.strip_prefix("session ").map(str::to_owned), value))
+            .collect()
     }
 
     /// The modes that a person has imposed on all agents, and on this session.

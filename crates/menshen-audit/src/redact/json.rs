@@ -23,7 +23,11 @@ pub(super) fn redact(redactor: &Redactor, value: &Value) -> Value {
 
 pub(super) fn redact_fields(redactor: &Redactor, fields: &Map<String, Value>) -> Value {
     let kept = Walk { redactor, spent: 0 }.object(fields, 0, BUDGET);
-    if kept.len() == fields.len() { kept.into() } else { Digest::of(&fields.clone().into()).with_head(kept.into()) }
+    if kept.len() == fields.len() {
+        kept.into()
+    } else {
+        Digest::of(&fields.clone().into()).with_head(kept.into())
+    }
 }
 
 struct Walk<'a> {

@@ -65,7 +65,10 @@ impl<'a> Redactor<'a> {
     /// The marker for a value that is secret as a whole.
     pub fn conceal(&self, secret: &str) -> String {
         let (mut found, bare) = (self.found.borrow_mut(), secret.trim_matches(['\'', '"']));
-        if bare.len() >= MIN_REMEMBERED && found.len() < MAX_REMEMBERED && !found.iter().any(|known| known == bare) {
+        if bare.len() >= MIN_REMEMBERED
+            && found.len() < MAX_REMEMBERED
+            && !found.iter().any(|known| known == bare)
+        {
             found.push(bare.to_owned());
         }
         match self.signer.get_or_init(|| self.key.signer(self.folder)) {

@@ -36,7 +36,11 @@ const PROGRAMS: &[Program] = &[
         flags: &["-p"],
         form: Form::Value,
     },
-    Program { words: &["redis-cli", "valkey-cli"], flags: &["-a", "--pass", "AUTH", "auth"], form: Form::Value },
+    Program {
+        words: &["redis-cli", "valkey-cli"],
+        flags: &["-a", "--pass", "AUTH", "auth"],
+        form: Form::Value,
+    },
     Program { words: &["vault"], flags: &["login", "unseal"], form: Form::Value },
     Program { words: &["config"], flags: &["_authToken", "_auth", "_password"], form: Form::Value },
     Program { words: &["sqlcmd", "zip", "unzip"], flags: &["-P"], form: Form::Value },

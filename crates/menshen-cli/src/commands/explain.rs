@@ -112,7 +112,8 @@ fn label(places: &Places, effect: &Effect, ruling: &Ruling) -> String {
 fn what_would_change(
     gate: &Gate,
     identity: &Identity,
-    call: &Call, door: Door,
+    call: &Call,
+    door: Door,
     verdict: &Verdict,
     places: &Places,
 ) -> Result<Vec<String>> {
@@ -171,7 +172,8 @@ fn what_would_change(
     changes.extend(by_rule.into_values());
     if let Some(remedies) = verdict.remedies(places) {
         if gate.policy().is_ok_and(|loaded| loaded.policy.awaits_trust) {
-            changes.push("This workspace's menshen.toml may allow it, once you run `menshen trust`.".to_owned());
+            changes
+                .push("This workspace's menshen.toml may allow it, once you run `menshen trust`.".to_owned());
         }
         let (lead, path) = (
             if changes.is_empty() { "Add" } else { "Or add" },

@@ -34,9 +34,15 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     }
     let imposed = gate.machine().state.imposed_modes();
     for (session, mode) in &imposed {
-        let whom = session.as_ref().map_or_else(|| "Every agent".to_owned(), |session| format!("The session {session}"));
+        let whom = session
+            .as_ref()
+            .map_or_else(|| "Every agent".to_owned(), |session| format!("The session {session}"));
         say(format!("{whom} is held to {mode}, or to its host's mode where that is stricter."));
     }
-    say(if imposed.is_empty() { "Every agent is in the mode that its host sets." } else { "`menshen mode --clear` ends this." });
+    say(if imposed.is_empty() {
+        "Every agent is in the mode that its host sets."
+    } else {
+        "`menshen mode --clear` ends this."
+    });
     Ok(ExitCode::SUCCESS)
 }

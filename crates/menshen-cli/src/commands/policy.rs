@@ -72,7 +72,12 @@ fn show(files: &PolicyFiles) -> Result<()> {
             }
         }
     }
-    say(format!("# {}\n# Hash: {}\n\n{}", origin(files).trim_end_matches(','), files.hash(), toml::to_string_pretty(&shown)?));
+    say(format!(
+        "# {}\n# Hash: {}\n\n{}",
+        origin(files).trim_end_matches(','),
+        files.hash(),
+        toml::to_string_pretty(&shown)?
+    ));
     if let Some(workspace) = &files.workspace {
         let standing =
             if files.is_workspace_trusted { "trusted" } else { "not trusted, so only what restricts counts" };

@@ -75,10 +75,15 @@ impl Answer {
 /// Ends with the command, so that it can be copied whole.
 fn allow_line(held: &Held, gate: &Gate) -> Option<String> {
     let policy = gate.machine().named_policy.as_ref().map(|path| path.to_string_lossy());
-    let policy = policy.as_deref().and_then(|path| shlex::try_quote(path).ok()).map(|path| format!(" --policy {path}"));
+    let policy = policy
+        .as_deref()
+        .and_then(|path| shlex::try_quote(path).ok())
+        .map(|path| format!(" --policy {path}"));
     let awaits_trust = gate.policy().is_ok_and(|loaded| loaded.policy.awaits_trust);
-    let other_way = if awaits_trust { "menshen trust (to accept this workspace's own rules), or " } else { "" };
-    held.has_remedy.then(|| format!("{other_way}menshen allow {}{}", held.request_id, policy.unwrap_or_default()))
+    let other_way =
+        if awaits_trust { "menshen trust (to accept this workspace's own rules), or " } else { "" };
+    held.has_remedy
+        .then(|| format!("{other_way}menshen allow {}{}", held.request_id, policy.unwrap_or_default()))
 }
 
 fn dialect(host: Host, decision: Decision, reason: &str) -> Option<Value> {

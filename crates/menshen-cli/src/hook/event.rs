@@ -30,7 +30,8 @@ pub struct Event {
 
 impl Event {
     pub fn parse(host: Host, named: Option<&str>, bytes: &[u8]) -> Result<Self> {
-        let fields = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)));
+        let fields = serde_json::from_slice(bytes)
+            .or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)));
         let fields = fields.context("the event is not a JSON object")?;
         let mut event = Self { host, moment: Moment::Other, fields };
         let name = event.text(&["hook_event_name"]).or(named).map(str::to_ascii_lowercase);
@@ -87,19 +88,23 @@ impl Event {
             // Codex takes an ask for a failure. Gemini waits for ever when no one is there, and does not say when.
             can_ask: matches!(self.host, Host::Claude | Host::Copilot),
             // In `auto` and `bypassPermissions`, and perhaps in a mode that is new, no one is prompted.
-            guards_by_itself: self.text(&["permission_mode"]).is_none_or(|mode| mode.parse().is_ok_and(|mode: Mode| mode != Mode::BypassPermissions)),
+            guards_by_itself: self
+                .text(&["permission_mode"])
+                .is_none_or(|mode| mode.parse().is_ok_and(|mode: Mode| mode != Mode::BypassPermissions)),
         }
     }
 
     pub fn call(&self) -> Result<Call> {
         let tool = self.tool().context("the event names no tool")?;
-        let written = self.field(&["tool_input", "toolArgs"]).context("the event has no arguments for the tool")?;
+        let written =
+            self.field(&["tool_input", "toolArgs"]).context("the event has no arguments for the tool")?;
         let parsed;
         let input = match written {
             Value::Object(input) => input,
             // Copilot may send the arguments as JSON text, and sends a patch as it is.
             Value::String(text) => {
-                parsed = serde_json::from_str(text).unwrap_or_else(|_| Map::from_iter([("input".to_owned(), written.clone())]));
+                parsed = serde_json::from_str(text)
+                    .unwrap_or_else(|_| Map::from_iter([("input".to_owned(), written.clone())]));
                 &parsed
             }
             _ => bail!("the tool's arguments are not an object"),
@@ -120,7 +125,9 @@ impl Event {
     /// The name `mcp__SERVER__TOOL`, for a tool of a server.
     fn mcp_name(&self, tool: &str) -> Option<String> {
         let (server, bare) = match (self.field(&["mcp_context"]), self.host) {
-            (Some(context), _) => (context.get("server_name")?.as_str()?, context.get("tool_name")?.as_str()?),
+            (Some(context), _) => {
+                (context.get("server_name")?.as_str()?, context.get("tool_name")?.as_str()?)
+            }
             _ if tool.starts_with("mcp__") => return Some(tool.to_owned()),
             // Copilot joins the two with a dash, which its own tools never have.
             (_, Host::Copilot) => tool.rsplit_once('-')?,
@@ -155,7 +162,9 @@ impl Event {
 
 /// JavaScript writes half of a character as `\ud83d` where it has cut a text short, which is not valid for us.
 fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
-    let unit_at = |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
+    let unit_at = |at: usize| {
+        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
+    };
     let (mut mended, mut at) = (json.to_vec(), 0);
     while at < json.len() {
         at += match (json[at], unit_at(at)) {

@@ -56,7 +56,12 @@ fn block_on_record(host: Host, policy: Option<&Path>, error: &anyhow::Error) -> 
     let cause = format!("{error:#}");
     let gate = || Gate::open(Machine::from_environment(policy).ok()?, &env::current_dir().ok()?).ok();
     let call = Call { fault: Some(format!("Unreadable: {cause}")), ..Call::default() };
-    let identity = Identity { who: Who::Local(None), agent: Some(host.name().to_owned()), session: None, mode: Mode::Default };
+    let identity = Identity {
+        who: Who::Local(None),
+        agent: Some(host.name().to_owned()),
+        session: None,
+        mode: Mode::Default,
+    };
     let _refusal = gate().map(|gate| gate.authorize(&identity, &call, Door::default()));
     block(host, &cause)
 }

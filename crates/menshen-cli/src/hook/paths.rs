@@ -47,5 +47,6 @@ pub fn is_folder(cwd: &str, path: &Value) -> bool {
 
 /// For a relative path that is not there, Gemini's `replace` edits any one file whose path ends so.
 pub fn may_be_searched_for(cwd: &str, path: &str) -> bool {
-    !path.starts_with('/') && !readings(Host::Gemini, path).iter().all(|path| Path::new(cwd).join(path).exists())
+    !path.starts_with('/')
+        && !readings(Host::Gemini, path).iter().all(|path| Path::new(cwd).join(path).exists())
 }

@@ -93,7 +93,9 @@ fn tools_of(host: Host) -> &'static [(Kind, &'static str)] {
 }
 
 pub fn kind_of(host: Host, name: &str) -> Option<Kind> {
-    let listed = |host| tools_of(host).iter().find(|(_, names)| names.split_ascii_whitespace().any(|known| known == name));
+    let listed = |host| {
+        tools_of(host).iter().find(|(_, names)| names.split_ascii_whitespace().any(|known| known == name))
+    };
     // Copilot can send Claude's names.
     listed(host).or_else(|| listed(Host::Claude).filter(|_| host == Host::Copilot)).map(|(kind, _)| *kind)
 }

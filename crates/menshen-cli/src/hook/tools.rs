@@ -25,11 +25,24 @@ pub fn call_of(host: Host, name: &str, input: &Map<String, Value>, cwd: String) 
         Ok(Some((tool, Value::Object(args)))) => {
             let rest = input.iter().filter(|(_, value)| !args.values().any(|kept| kept == *value));
             let rest = rest.map(|(name, value)| (name.clone(), value.clone())).collect();
-            Call { tool: tool.to_owned(), args, cwd: sent.cwd, sent: Some((name.to_owned(), rest)), ..Call::default() }
+            Call {
+                tool: tool.to_owned(),
+                args,
+                cwd: sent.cwd,
+                sent: Some((name.to_owned(), rest)),
+                ..Call::default()
+            }
         }
         other => {
             let is_bookkeeping = kind == Some(Kind::Bookkeeping);
-            Call { tool: name.to_owned(), args: input.clone(), cwd: sent.cwd, is_bookkeeping, fault: other.err(), ..Call::default() }
+            Call {
+                tool: name.to_owned(),
+                args: input.clone(),
+                cwd: sent.cwd,
+                is_bookkeeping,
+                fault: other.err(),
+                ..Call::default()
+            }
         }
     }
 }
@@ -43,8 +56,12 @@ impl Sent<'_> {
         let has_path = || PATH.iter().any(|name| self.input.contains_key(*name));
         Some(match kind_of(self.host, self.name)? {
             Kind::Editor if self.texts("command") == ["view"] => Kind::Read,
-            Kind::Write if !has_path() && self.texts("input").concat().contains("*** Begin Patch") => Kind::Patch,
-            Kind::Shell if self.input.contains_key("ws") && !self.input.contains_key("command") => return None,
+            Kind::Write if !has_path() && self.texts("input").concat().contains("*** Begin Patch") => {
+                Kind::Patch
+            }
+            Kind::Shell if self.input.contains_key("ws") && !self.input.contains_key("command") => {
+                return None;
+            }
             kind => kind,
         })
     }
@@ -56,7 +73,8 @@ impl Sent<'_> {
     /// The argument under any of its spellings. The model writes them all, and could give a harmless value under one
     /// that the host ignores.
     fn argument(&self, names: &[&str]) -> Result<Value, String> {
-        let mut values = names.iter().filter_map(|name| self.input.get(*name)).filter(|value| !value.is_null());
+        let mut values =
+            names.iter().filter_map(|name| self.input.get(*name)).filter(|value| !value.is_null());
         let first = values.next();
         match values.all(|other| Some(other) == first) {
             true => Ok(first.cloned().unwrap_or_default()),
@@ -80,22 +98,35 @@ impl Sent<'_> {
                 ("shell", json!({ "command": self.argument(&["command", "input"])? }))
             }
             // A viewer shows only the names in a folder.
-            Kind::Read if paths::is_folder(&self.cwd, &self.path()?) => ("list_files", json!({ "path": self.path()? })),
+            Kind::Read if paths::is_folder(&self.cwd, &self.path()?) => {
+                ("list_files", json!({ "path": self.path()? }))
+            }
             Kind::Read => ("read_file", json!({ "path": self.path()? })),
             Kind::Write | Kind::Editor => self.write()?,
             Kind::Delete => ("delete_file", json!({ "path": self.path()? })),
-            Kind::Patch => ("apply_patch", json!({ "patch": self.argument(&["command", "input", "patch"])? })),
+            Kind::Patch => {
+                ("apply_patch", json!({ "patch": self.argument(&["command", "input", "patch"])? }))
+            }
             Kind::List => ("list_files", json!({ "path": self.folders()? })),
             Kind::Glob => {
                 let (folders, pattern) = (self.folders()?, self.texts("pattern").concat());
                 let listed = |folder| under(folder, fixed_folder(&pattern).unwrap_or(&pattern));
-                let listed = menshen::texts(&folders).map(|folders| folders.into_iter().map(listed).collect::<Vec<_>>());
+                let listed = menshen::texts(&folders)
+                    .map(|folders| folders.into_iter().map(listed).collect::<Vec<_>>());
                 ("list_files", json!({ "path": listed }))
             }
             Kind::Grep => self.grep()?,
             Kind::ReadMany => {
-                let patterns = paths::with_readings(self.host, [self.texts("include"), self.texts("paths")].concat().into());
-                let excluded: Vec<_> = self.texts("exclude").iter().filter(|glob| glob.starts_with("**/")).map(|glob| format!("!{glob}")).collect();
+                let patterns = paths::with_readings(
+                    self.host,
+                    [self.texts("include"), self.texts("paths")].concat().into(),
+                );
+                let excluded: Vec<_> = self
+                    .texts("exclude")
+                    .iter()
+                    .filter(|glob| glob.starts_with("**/"))
+                    .map(|glob| format!("!{glob}"))
+                    .collect();
                 ("search_files", json!({ "path": patterns, "glob": excluded, "ignored": true }))
             }
             Kind::Fetch => ("fetch", json!({ "url": self.input.get("url") })),
@@ -115,7 +146,9 @@ impl Sent<'_> {
             _ => return Ok(()),
         };
         if paths::readings(self.host, &folder).len() > 1 || folder.split('/').any(|name| name == "..") {
-            return Err("The folder's path can be read in more than one way. Give it plainly, or use `cd`".to_owned());
+            return Err(
+                "The folder's path can be read in more than one way. Give it plainly, or use `cd`".to_owned()
+            );
         }
         self.cwd = under(&self.cwd, &folder);
         Ok(())
@@ -133,9 +166,15 @@ impl Sent<'_> {
     fn grep(&self) -> Result<(&'static str, Value), String> {
         let written = self.texts(if self.host == Host::Gemini { "include_pattern" } else { "glob" });
         let globs = written.iter().flat_map(|globs| globs.split_whitespace());
-        let globs: Vec<_> = globs.flat_map(|glob| if glob.contains('{') { vec![glob] } else { glob.split(',').collect() }).collect();
-        let file_type = self.texts("type").first().copied().filter(|_| self.host != Host::Gemini).unwrap_or_default();
+        let globs: Vec<_> = globs
+            .flat_map(|glob| if glob.contains('{') { vec![glob] } else { glob.split(',').collect() })
+            .collect();
+        let file_type =
+            self.texts("type").first().copied().filter(|_| self.host != Host::Gemini).unwrap_or_default();
         let ignored = self.input.get("no_ignore") == Some(&Value::Bool(true));
-        Ok(("search_files", json!({ "path": self.folders()?, "glob": globs, "type": file_type, "ignored": ignored })))
+        Ok((
+            "search_files",
+            json!({ "path": self.folders()?, "glob": globs, "type": file_type, "ignored": ignored }),
+        ))
     }
 }

@@ -94,7 +94,10 @@ fn no_secret_reaches_the_state_folder() {
         &home.event("claude", "mcp__x__login", json!({ "auth": { "password": "opensesame9" } })),
     );
     home.write("project/menshen.toml", "broken");
-    home.hook("claude", &home.event("claude", "Edit", json!({ "file_path": ".env", "old_string": "opensesame17" })));
+    home.hook(
+        "claude",
+        &home.event("claude", "Edit", json!({ "file_path": ".env", "old_string": "opensesame17" })),
+    );
     home.shell("claude", "echo opensesame18 > .env");
     let log = home.read(LOG);
     assert!(log.lines().count() == 12 && !log.contains("opensesame"), "{log}");
@@ -122,7 +125,10 @@ fn each_policy_version_is_kept_under_the_hash_that_records_name() {
         assert!(home.read(&format!(".local/state/menshen/policies/{hash}.json")).contains(label));
     }
     let changes = home.records("--kind admin");
-    assert!(changes.len() == 2 && changes[1]["detail"]["policy_hash"] == changes[0]["detail"]["from"], "{changes:?}");
+    assert!(
+        changes.len() == 2 && changes[1]["detail"]["policy_hash"] == changes[0]["detail"]["from"],
+        "{changes:?}"
+    );
 }
 
 #[test]
@@ -176,7 +182,10 @@ fn filters_select_records() {
 #[test]
 fn the_record_keeps_what_the_host_sent_beside_what_was_judged() {
     let home = Home::project(&["a"]);
-    home.hook("claude", &home.event("claude", "Edit", json!({ "file_path": "a", "old_string": "x", "new_string": "y" })));
+    home.hook(
+        "claude",
+        &home.event("claude", "Edit", json!({ "file_path": "a", "old_string": "x", "new_string": "y" })),
+    );
     let record = home.records("").remove(0);
     assert_eq!(record["args"], json!({ "path": "a", "content": "y" }));
     assert_eq!(record["sent"], json!({ "tool": "Edit", "args": { "old_string": "x" } }));

@@ -182,6 +182,8 @@ impl Home {
         let mut git = Command::new("git");
         git.args(["-c", "user.name=dev", "-c", "user.email=dev@example.com"]).args(args.split(' '));
         git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.root);
+        // A project here is not always a whole repository, and git must not fall back on the one around it.
+        git.env("GIT_CEILING_DIRECTORIES", &self.root);
         let output = git.current_dir(self.root.join("project")).output().unwrap();
         assert!(output.status.success(), "git {args}: {output:?}");
     }

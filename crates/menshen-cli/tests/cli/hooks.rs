@@ -250,20 +250,29 @@ fn a_path_is_judged_in_every_way_that_the_host_may_read_it() {
         ("gemini", "read_file", json!({ "file_path": "@sub/ledger.txt" }), "ledger"),
         ("gemini", "write_file", json!({ "file_path": "menshen%2etoml" }), "may not administer"),
         ("gemini", "replace", json!({ "file_path": "ledger.txt", "old_string": "a" }), "whole path"),
-        ("gemini", "run_shell_command", json!({ "command": "cat ledger.txt", "dir_path": "s%75b" }), "more than one way"),
+        (
+            "gemini",
+            "run_shell_command",
+            json!({ "command": "cat ledger.txt", "dir_path": "s%75b" }),
+            "more than one way",
+        ),
     ] {
         let answer = home.hook(host, &home.event(host, tool, input));
         assert!(answer.decision != "allow" && answer.reason.contains(words), "{tool}: {answer:?}");
     }
-    home.hook("gemini", &home.event("gemini", "write_file", json!({ "file_path": "@types/100%.ts" }))).is("silent", "");
+    home.hook("gemini", &home.event("gemini", "write_file", json!({ "file_path": "@types/100%.ts" })))
+        .is("silent", "");
 }
 
 #[test]
 fn a_narrow_search_or_a_listing_beside_a_secret_passes() {
     let home = Home::project(&[".env", "src/a.py"]);
-    home.hook("claude", &home.event("claude", "Grep", json!({ "pattern": "K", "type": "py" }))).is("allow", "");
+    home.hook("claude", &home.event("claude", "Grep", json!({ "pattern": "K", "type": "py" })))
+        .is("allow", "");
     home.hook("copilot", &home.event("copilot", "view", json!({ "path": "." }))).is("allow", "Lists");
-    for input in [json!({ "include": ["*.md", "src"] }), json!({ "include": ["**/*"], "exclude": ["**/.env"] })] {
+    for input in
+        [json!({ "include": ["*.md", "src"] }), json!({ "include": ["**/*"], "exclude": ["**/.env"] })]
+    {
         home.hook("gemini", &home.event("gemini", "read_many_files", input)).is("silent", "");
     }
 }
@@ -272,12 +281,15 @@ fn a_narrow_search_or_a_listing_beside_a_secret_passes() {
 fn a_policys_own_permission_is_asked_about_where_the_host_would_wave_it_through() {
     let home = Home::project(&[]);
     home.extend_policy("[tools.mcp__my-shop__pay-out]\nneeds = \"orders:refund\"");
-    for (host, tool, decision) in [("claude", "mcp__my-shop__pay-out", "ask"), ("codex", "mcp__my_shop__pay_out", "deny")] {
+    for (host, tool, decision) in
+        [("claude", "mcp__my-shop__pay-out", "ask"), ("codex", "mcp__my_shop__pay_out", "deny")]
+    {
         let mut event = home.event(host, tool, json!({}));
         event["permission_mode"] = "bypassPermissions".into();
         home.hook(host, &event).is(decision, "menshen allow");
     }
-    home.hook("copilot", &home.event("copilot", "my-shop-pay-out", json!({ "to": "me" }))).is("deny", "no argument `to`");
+    home.hook("copilot", &home.event("copilot", "my-shop-pay-out", json!({ "to": "me" })))
+        .is("deny", "no argument `to`");
 }
 
 #[test]
@@ -296,7 +308,8 @@ fn a_tool_of_unknown_purpose_cannot_name_a_secret_or_administer_menshen() {
 #[test]
 fn half_of_a_character_does_not_make_an_event_unreadable() {
     let home = Home::project(&[]);
-    let event = home.shell_event("claude", "echo HALF").to_string().replace("HALF", r"\ud83d \ud83d\ude00 \\ud83d");
+    let event =
+        home.shell_event("claude", "echo HALF").to_string().replace("HALF", r"\ud83d \ud83d\ude00 \\ud83d");
     Answer::of("claude", &home.output(&["hook", "claude"], event.as_bytes())).is("allow", "");
     assert_eq!(home.records("")[0]["args"]["command"], "echo \u{fffd} 😀 \\ud83d");
 }

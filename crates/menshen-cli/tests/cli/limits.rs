@@ -57,6 +57,16 @@ fn a_line_that_multiplies_its_work_is_held() {
 }
 
 #[test]
+fn words_that_could_each_start_a_command_do_not_multiply_the_work() {
+    let home = Home::project(&[]);
+    let launchers = format!("frobnicate {}", "menshen check frobnicate ".repeat(2_000));
+    let placeholders = format!("echo {} | xargs -I% echo {}", "x".repeat(100_000), "%".repeat(100_000));
+    let long_find = format!("find . {}", "-name a -o ".repeat(5_000));
+    let tildes = format!("frobnicate {}", "~".repeat(200_000));
+    home.expect("", &[(&launchers, "ask"), (&placeholders, "ask"), (&long_find, "ask"), (&tildes, "ask")]);
+}
+
+#[test]
 fn a_large_heredoc_is_read_to_its_end() {
     let home = Home::project(&[]);
     let body = "def f(x): return {'a': ((x))}  # \\$5 ${HOME}\n".repeat(25_000);

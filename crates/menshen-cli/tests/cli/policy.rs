@@ -236,7 +236,10 @@ fn the_schema_in_the_repository_is_current() {
 fn a_damaged_cache_is_not_believed() {
     let home = Home::project(&[]);
     home.shell("claude", "ls");
-    for file in std::fs::read_dir(home.root.join(".local/state/menshen/cache")).unwrap().map(|file| file.unwrap().path()) {
+    for file in std::fs::read_dir(home.root.join(".local/state/menshen/cache"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+    {
         let mut bytes = std::fs::read(&file).unwrap();
         let at = bytes.windows(4).position(|window| window == b".ssh").unwrap();
         bytes[at + 1] = b'x';
@@ -249,5 +252,8 @@ fn a_damaged_cache_is_not_believed() {
 fn a_rule_on_a_program_holds_it_even_where_its_effects_are_known() {
     let home = Home::project(&[]);
     home.extend_policy("[rules.no]\ndeny = \"shell:run\"\ntarget = \"curl\"");
-    home.expect("--mode bypassPermissions", &[("curl example.com", "deny no"), ("wget example.com", "allow")]);
+    home.expect(
+        "--mode bypassPermissions",
+        &[("curl example.com", "deny no"), ("wget example.com", "allow")],
+    );
 }

@@ -148,6 +148,18 @@ fn only_a_build_folder_that_git_ignores_is_deleted_without_asking() {
 }
 
 #[test]
+fn a_search_meets_an_ignored_secret_that_is_tracked_or_no_longer_ignored() {
+    let home = Home::project(&[".env", "a.py"]);
+    home.write("project/.gitignore", ".env\n");
+    let cases =
+        [("git grep K", "allow"), ("rg --hidden K", "allow"), (": > .gitignore; rg --hidden K", "deny")];
+    home.expect("--mode acceptEdits", &cases);
+    home.git("init");
+    home.git("add --force .env");
+    home.expect("--mode acceptEdits", &[("git grep K", "deny")]);
+}
+
+#[test]
 fn a_remembered_tree_still_shows_a_secret_that_is_added_later() {
     let files: Vec<_> = (0..300).map(|index| format!("d{index}/a.py")).collect();
     let home = Home::project(&files.iter().map(String::as_str).collect::<Vec<_>>());

@@ -32,8 +32,9 @@ pub fn decide(policy: &Policy, places: &Places, request: &Request, effects: Vec<
         facts: Facts::new(request, &policy.labels),
     };
     let unmet = deliberation.unmet_requirement(request.tool);
-    let rulings =
-        effects.iter().map(|effect| deliberation.without_a_person(deliberation.rule_on(effect, unmet.as_ref()), effect));
+    let rulings = effects
+        .iter()
+        .map(|effect| deliberation.without_a_person(deliberation.rule_on(effect, unmet.as_ref()), effect));
     let of_call = match unmet.clone() {
         Some(ground) => Ruling::new(Deny, ground),
         None if request.caller.mode == Mode::AskAll => Ruling::new(Ask, Ground::AskAll),

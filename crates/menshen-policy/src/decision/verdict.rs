@@ -71,8 +71,15 @@ impl Ground {
                 let inside = inside
                     .as_ref()
                     .map_or_else(String::new, |path| format!(" (it reaches {})", places.shorten(path)));
-                let message =
-                    message.as_ref().map_or_else(|| ".".to_owned(), |message| format!(": {}", crate::printable(&message.split_whitespace().collect::<Vec<_>>().join(" "))));
+                let message = message.as_ref().map_or_else(
+                    || ".".to_owned(),
+                    |message| {
+                        format!(
+                            ": {}",
+                            crate::printable(&message.split_whitespace().collect::<Vec<_>>().join(" "))
+                        )
+                    },
+                );
                 format!("Rule {name}{inside}{message}")
             }
             Self::Requirement { name } => format!("The call does not meet the requirement {name}."),
@@ -198,6 +205,9 @@ impl Effect {
 
     pub fn sentence(&self, places: &Places) -> String {
         let target = self.short_target(places);
-        format!("{}.", self.phrase.replacen("{}", if target == "." { "the workspace's root" } else { &target }, 1))
+        format!(
+            "{}.",
+            self.phrase.replacen("{}", if target == "." { "the workspace's root" } else { &target }, 1)
+        )
     }
 }

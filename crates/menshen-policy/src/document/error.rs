@@ -103,7 +103,11 @@ impl PolicyError {
     /// One line, without the text that it is about.
     pub fn brief(&self) -> String {
         let line = self.excerpt.as_ref().map(|excerpt| format!(":{}", excerpt.line)).unwrap_or_default();
-        format!("{}{line}: {}. `menshen policy check` shows more.", self.file, self.message.trim_end_matches('.'))
+        format!(
+            "{}{line}: {}. `menshen policy check` shows more.",
+            self.file,
+            self.message.trim_end_matches('.')
+        )
     }
 
     /// Points at the deepest of the keys that the text has.

@@ -6,7 +6,11 @@ use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::search::Ignore;
 
-use super::{Files, beneath, join, parent};
+use super::{Files, ResolvedPath, beneath, join, parent};
+use crate::Repository;
+
+/// Past this, any file counts as tracked.
+const MAX_INDEX_BYTES_SEARCHED: usize = 1 << 30;
 
 /// Search tools also obey `.ignore` files, and git does not. Their lines count only where they bring a file back.
 const SEARCH_ONLY: [&str; 2] = [".rgignore", ".ignore"];
@@ -27,11 +31,14 @@ struct Folder {
 pub(crate) struct Ignores<'a> {
     files: &'a dyn Files,
     folders: HashMap<String, Folder>,
+    /// The index of each repository, by its root.
+    indexes: HashMap<String, Option<String>>,
+    index_bytes_searched: usize,
 }
 
 impl<'a> Ignores<'a> {
     pub(crate) fn new(files: &'a dyn Files) -> Self {
-        Self { files, folders: HashMap::new() }
+        Self { files, folders: HashMap::new(), indexes: HashMap::new(), index_bytes_searched: 0 }
     }
 
     /// What the ignore files say of this entry itself, apart from the folders above it.
@@ -66,6 +73,33 @@ impl<'a> Ignores<'a> {
             .collect::<Vec<_>>()
             .into_iter()
             .any(|folder| self.mention(folder, true) == Some(Mention::Ignored))
+    }
+
+    /// Looks for the path in git's index, where each is written out. In version 4 they share their starts, so there
+    /// the name has to do.
+    pub(crate) fn may_be_tracked(&mut self, path: &str, is_folder: bool) -> bool {
+        let Some(repository) = Repository::around(self.files, &ResolvedPath::trusted(path.to_owned())) else {
+            return false;
+        };
+        let file = join(repository.own.as_str(), "index");
+        let index = self.indexes.entry(file.clone()).or_insert_with(|| self.files.read(&file));
+        let (Some(index), Some(relative)) = (index, beneath(repository.root.as_str(), path)) else {
+            return self.files.kind(&file).is_some();
+        };
+        self.index_bytes_searched += index.len();
+        let is_written_out = !index.starts_with("DIRC\0\0\0\x04");
+        let sought = if is_written_out { relative } else { relative.rsplit('/').next().unwrap_or(relative) };
+        // The byte before a path is its length, and a `/` there is most likely part of a longer path.
+        let is_whole = |at: usize| {
+            !is_written_out
+                || !index[..at].ends_with('/')
+                || is_folder
+                || relative.len() % 256 == usize::from(b'/')
+        };
+        self.index_bytes_searched > MAX_INDEX_BYTES_SEARCHED
+            || index
+                .match_indices(&format!("{sought}{}", if is_folder { '/' } else { '\0' }))
+                .any(|(at, _)| is_whole(at))
     }
 
     fn load(&mut self, folder: &str) -> &Folder {

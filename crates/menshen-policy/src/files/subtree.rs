@@ -54,6 +54,10 @@ pub struct Filter {
     pub skip_ignored: bool,
     /// The walk enters `.git` though it skips what git ignores.
     pub enters_git: bool,
+    /// Git itself ignores no file that it tracks.
+    pub keeps_tracked: bool,
+    /// If there are any, only what lies under a folder of one of these names is taken.
+    pub required_folders: Vec<String>,
     pub max_depth: Option<usize>,
     pub links: Links,
 }

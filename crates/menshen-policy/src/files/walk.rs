@@ -140,6 +140,13 @@ impl<'a> Walk<'a> {
         if relative.is_empty() {
             return filter.admits_name(name);
         }
+        let is_required =
+            |name: &str| filter.required_folders.iter().any(|folder| folder.eq_ignore_ascii_case(name));
+        if !filter.required_folders.is_empty()
+            && !self.source.split('/').chain(relative.split('/')).any(is_required)
+        {
+            return false;
+        }
         filter.insists_on(name) || (filter.admits_name(name) && !self.is_skipped(relative, name, kind))
     }
 
@@ -164,8 +171,12 @@ impl<'a> Walk<'a> {
         if name == ".git" {
             return !filter.enters_git;
         }
-        match self.ignores.mention(&join(self.source, relative), kind == Kind::Folder) {
-            Some(mention) => mention == Mention::Ignored,
+        let (path, is_folder) = (join(self.source, relative), kind == Kind::Folder);
+        match self.ignores.mention(&path, is_folder) {
+            Some(mention) => {
+                mention == Mention::Ignored
+                    && !(filter.keeps_tracked && self.ignores.may_be_tracked(&path, is_folder))
+            }
             None => hidden,
         }
     }

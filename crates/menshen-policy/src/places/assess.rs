@@ -113,7 +113,11 @@ impl Places<'_> {
             }
             let mut found = Findings::default();
             let mut own = self.rate_subtree(access, &tree);
-            let is_complete = own.risk == Critical || self.look_inside(access, &tree, &mut found);
+            // What is critical needs no search, but links may lead from the workspace to what a rule denies.
+            let may_lead_out =
+                tree.filter.links == Links::Followed && self.place(&tree.root) == Place::Workspace;
+            let is_complete =
+                (own.risk == Critical && !may_lead_out) || self.look_inside(access, &tree, &mut found);
             if !is_complete || effects.len() + visited.len() > MAX_FINDINGS {
                 own = rating(Critical, "Reaches {}, which holds too much to check");
                 pending.clear();
@@ -222,7 +226,9 @@ impl Places<'_> {
         if self.files.kind(target.as_str()) != Some(Kind::Folder) {
             let effect = is_admitted.then(|| self.assess_path(access, target));
             let is_news = |effect: &Effect| {
-                let is_covered = |path: &ResolvedPath| matches!(tree.find(self.files, path.as_str(), &mut |_| true), Ok(Some(_)));
+                let is_covered = |path: &ResolvedPath| {
+                    matches!(tree.find(self.files, path.as_str(), &mut |_| true), Ok(Some(_)))
+                };
                 effect.risk > Medium || !effect.target.path().is_some_and(is_covered)
             };
             found.effects.extend(effect.filter(is_news));

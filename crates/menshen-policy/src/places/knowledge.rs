@@ -84,6 +84,8 @@ pub const SECRET_NAMES: &[&str] = &[
     "id_dsa*",
     "id_ecdsa*",
     "id_ed25519*",
+    "kubeconfig",
+    "*.kubeconfig",
     ".netrc",
     ".pgpass",
     ".pypirc",
@@ -101,6 +103,12 @@ pub const SECRET_NAMES: &[&str] = &[
     "secrets.yaml",
     "secrets.yml",
 ];
+
+/// A copy of a secret is one too.
+pub const BACKUP_ENDINGS: [&str; 6] = ["~", ".bak", ".backup", ".old", ".orig", ".save"];
+
+/// Plain names that hold secrets in these folders, wherever those are.
+pub const SECRET_PATHS: [&str; 3] = ["/.aws/credentials", "/.kube/config", "/.docker/config.json"];
 
 pub const NOT_SECRET_NAMES: &str = "*.example *.sample *.template *.dist *.example.* *.sample.* *.template.* \
     example.env sample.env template.env *.pub *.d.ts *cert.pem *chain.pem ca.pem *-ca.pem *public*.pem *pub.pem \
@@ -154,8 +162,8 @@ pub const SYSTEM_HOST_SETTINGS: &[&str] = &[
 
 /// On a variable's name in capitals, with `_` added at both ends.
 pub const SECRET_VARIABLES: &str = "*TOKEN_* *SECRET* *PASSWORD* *PASSWD* *PASSPHRASE* *_PASS_ *?_PWD_ \
-    *CREDENTIAL* *?_KEY_ *APIKEY* *PRIVATE_KEY* *_ACCESS_KEY_* *_PAT_ *_AUTH_ *_DSN_ *_COOKIE_ *_JWT_ *_BEARER_ \
-    *_DATABASE_URL_ *_DB_URL_ *_REDIS_URL_ *_POSTGRES*_URL_ *_MONGO*_UR[IL]_ *_CONNECTION_STRING_ *_WEBHOOK_URL_";
+    *CREDENTIAL* *?_KEY_ *_API_KEYS_ *?_PW_ *PRIVKEY* *MNEMONIC* *APIKEY* *PRIVATE_KEY* *_ACCESS_KEY_* *_PAT_ *_AUTH_ *_DSN_ *_COOKIE_ *_JWT_ *_BEARER_ \
+    *_DATABASE_UR[IL]_ *_AMQP_URL_ *_BROKER_URL_ *_DB_URL_ *_REDIS_URL_ *_POSTGRES*_URL_ *_MONGO*_UR[IL]_ *_CONNECTION_STRING_ *_WEBHOOK_URL_";
 
 pub const NOT_SECRET_VARIABLES: &str = "*_FILE_ *_PATH_ *_DIR_ *_PUBLIC_KEY_ *_CACHE_KEY_ *_PRIMARY_KEY_ \
     *_FOREIGN_KEY_ *_SORT_KEY_ *_COUNT_ *_LIMIT_";

@@ -15,7 +15,10 @@ pub use secrets::Secrets;
 
 use crate::files::{Entry, Files, Flow, ResolvedPath, Subtree, TooLarge, beneath, join};
 use crate::wildcard::{Case, name_matches};
-use knowledge::{HOST_NOTES, HOST_SETTINGS, PROJECT_AREAS, SHARED_FOLDERS, SYSTEM_FOLDERS, TEMP_FOLDERS, lists_path};
+use knowledge::{
+    HOST_NOTES, HOST_SETTINGS, PROJECT_AREAS, SECRET_PATHS, SHARED_FOLDERS, SYSTEM_FOLDERS, TEMP_FOLDERS,
+    lists_path,
+};
 
 /// The facts about a machine and an agent that no policy states.
 #[derive(Clone, Debug)]
@@ -131,6 +134,7 @@ impl<'a> Places<'a> {
         let watched: Vec<_> = self.watched.split_terminator('/').collect();
         let is_notable = |name: &str| {
             self.secrets.is_file_name(name)
+                || SECRET_PATHS.iter().any(|path| path.rsplit('/').next() == Some(name))
                 || name.ends_with("_key")
                 || name.contains("shadow")
                 || watched.iter().any(|pattern| name_matches(pattern, name, Case::Any))

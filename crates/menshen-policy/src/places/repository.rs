@@ -8,6 +8,8 @@ pub struct Repository {
     pub root: ResolvedPath,
     /// Holds the configuration and hooks, which worktrees share.
     pub common: ResolvedPath,
+    /// Holds this working tree's index.
+    pub own: ResolvedPath,
     pub is_bare: bool,
 }
 
@@ -16,13 +18,14 @@ impl Repository {
     pub fn around(files: &dyn Files, folder: &ResolvedPath) -> Option<Self> {
         std::iter::successors(Some(folder.as_str()), |folder| parent(folder)).find_map(|folder| {
             let root = || ResolvedPath::trusted(folder.to_owned());
-            if let Some(common) = common_folder(files, folder) {
-                return Some(Self { root: root(), common, is_bare: false });
+            if let Some((own, common)) = git_folders(files, folder) {
+                return Some(Self { root: root(), common, own, is_bare: false });
             }
             let has = |name| files.kind(&join(folder, name)).is_some();
             (has("HEAD") && (has("objects") || has("commondir"))).then(|| Self {
                 root: root(),
                 common: root(),
+                own: root(),
                 is_bare: true,
             })
         })
@@ -37,24 +40,27 @@ impl Repository {
             let link = files.read(&join(&entry, "gitdir")).map(|text| pointed_at(files, &entry, &text));
             candidates.extend(link.and_then(|link| parent(link.as_str()).map(str::to_owned)));
         });
-        candidates.retain(|folder| common_folder(files, folder).as_ref() == Some(&self.common));
+        candidates
+            .retain(|folder| git_folders(files, folder).is_some_and(|(_, common)| common == self.common));
         candidates.into_iter().map(ResolvedPath::trusted).collect()
     }
 }
 
-fn common_folder(files: &dyn Files, root: &str) -> Option<ResolvedPath> {
+/// The working tree's own folder, and the shared one.
+fn git_folders(files: &dyn Files, root: &str) -> Option<(ResolvedPath, ResolvedPath)> {
     let dot_git = join(root, ".git");
     let own = match files.kind(&dot_git)? {
-        Kind::Folder => return Some(ResolvedPath::trusted(dot_git)),
+        Kind::Folder => {
+            return Some((ResolvedPath::trusted(dot_git.clone()), ResolvedPath::trusted(dot_git)));
+        }
         _ => match files.read(&dot_git) {
             Some(text) => pointed_at(files, root, text.strip_prefix("gitdir:")?),
             None => ResolvedPath::folder(files, &dot_git),
         },
     };
-    Some(match files.read(&join(own.as_str(), "commondir")) {
-        Some(text) => pointed_at(files, own.as_str(), &text),
-        None => own,
-    })
+    let common =
+        files.read(&join(own.as_str(), "commondir")).map(|text| pointed_at(files, own.as_str(), &text));
+    Some((own.clone(), common.unwrap_or(own)))
 }
 
 fn pointed_at(files: &dyn Files, from: &str, text: &str) -> ResolvedPath {

@@ -2,8 +2,8 @@
 
 use super::knowledge::{
     BUILD_FOLDERS, CACHE_FOLDERS, GIT_START_UP_FILES, HOME_START_UP_FILES, HOST_SETTINGS,
-    ORDINARY_SYSTEM_FILES, PACKAGE_FOLDERS, SYSTEM_HOST_SETTINGS, SYSTEM_SECRETS, SYSTEM_START_UP_FILES,
-    TOOLCHAINS, lists_name, lists_path,
+    ORDINARY_SYSTEM_FILES, PACKAGE_FOLDERS, SECRET_PATHS, SYSTEM_HOST_SETTINGS, SYSTEM_SECRETS,
+    SYSTEM_START_UP_FILES, TOOLCHAINS, lists_name, lists_path,
 };
 use super::{Access, Place, Places};
 use crate::Risk::{self, Critical, High, Low, Medium};
@@ -117,6 +117,7 @@ impl Places<'_> {
         let name = path.rsplit('/').next().unwrap_or_default();
         // A Python environment is often a folder named `.env`.
         (self.secrets.is_file_name(name) && self.files.kind(path) != Some(Kind::Folder))
+            || SECRET_PATHS.iter().any(|ending| path.ends_with(ending))
             || (self.locate(path).0 == Place::System
                 && lists_path(SYSTEM_SECRETS, from_root(path), Case::Any))
     }
@@ -139,7 +140,8 @@ impl Places<'_> {
             path.get(..protected.len()).is_some_and(|start| start.eq_ignore_ascii_case(protected))
                 && matches!(path.as_bytes().get(protected.len()), None | Some(b'/'))
         };
-        path.match_indices("/.").any(|(at, _)| HOST_SETTINGS.iter().any(|setting| is_under(setting, &path[at + 1..])))
+        path.match_indices("/.")
+            .any(|(at, _)| HOST_SETTINGS.iter().any(|setting| is_under(setting, &path[at + 1..])))
             || self.protected().iter().any(|protected| is_under(protected, path))
     }
 

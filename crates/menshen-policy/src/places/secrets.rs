@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::knowledge::{NOT_SECRET_NAMES, NOT_SECRET_VARIABLES, SECRET_NAMES, SECRET_VARIABLES, lists_name};
+use super::knowledge::{
+    BACKUP_ENDINGS, NOT_SECRET_NAMES, NOT_SECRET_VARIABLES, SECRET_NAMES, SECRET_VARIABLES, lists_name,
+};
 use crate::wildcard::{Case, name_matches};
 
 /// Secrets besides the built-in ones.
@@ -18,6 +20,7 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn is_file_name(&self, name: &str) -> bool {
+        let name = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
         let matches = |pattern: &str| name_matches(pattern, name, Case::Any);
         (SECRET_NAMES.iter().any(|pattern| matches(pattern)) && !lists_name(NOT_SECRET_NAMES, name))
             || self.files.iter().any(|pattern| matches(pattern))

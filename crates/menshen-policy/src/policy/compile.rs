@@ -43,7 +43,10 @@ impl Policy {
 
         let mut compiler =
             Compiler { layers: &layers, policy: Self::default(), permissions: BTreeSet::new() };
-        let built_in = coding.tools.iter().filter_map(|(name, tool)| Some((name.clone(), Tool::compile(tool).ok()?.work)));
+        let built_in = coding
+            .tools
+            .iter()
+            .filter_map(|(name, tool)| Some((name.clone(), Tool::compile(tool).ok()?.work)));
         compiler.policy.built_in_work.extend(built_in);
         compiler.add_tools()?;
         compiler.add_grantees()?;
@@ -231,7 +234,15 @@ impl<'a> Compiler<'a> {
             args
         });
         let roles: Vec<_> = self.policy.role_names().collect();
-        Condition::checked(source, &Scope { args, tools: &self.policy.tool_names().collect::<Vec<_>>(), labels: &self.policy.labels, roles: &roles })
+        Condition::checked(
+            source,
+            &Scope {
+                args,
+                tools: &self.policy.tool_names().collect::<Vec<_>>(),
+                labels: &self.policy.labels,
+                roles: &roles,
+            },
+        )
     }
 
     fn add_requirements(&mut self) -> Result<(), PolicyError> {

@@ -109,7 +109,9 @@ impl Policy {
     /// whether or not Menshen can see into it.
     pub fn restricts(&self, invocation: &Invocation) -> bool {
         self.rules.naming(invocation).any(|rule| {
-            rule.decision != Decision::Allow && rule.singles_out(invocation) && rule.covers(&Permission::SHELL_RUN)
+            rule.decision != Decision::Allow
+                && rule.singles_out(invocation)
+                && rule.covers(&Permission::SHELL_RUN)
         })
     }
 }

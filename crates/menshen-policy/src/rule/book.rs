@@ -80,7 +80,10 @@ impl RuleBook {
 
     /// At least the rules on `shell:run` that single the command out.
     pub fn naming(&self, invocation: &Invocation) -> impl Iterator<Item = &Rule> {
-        self.selected(permission_bit(&Permission::SHELL_RUN), programs_of([invocation].into_iter()) | ANY_PROGRAM)
+        self.selected(
+            permission_bit(&Permission::SHELL_RUN),
+            programs_of([invocation].into_iter()) | ANY_PROGRAM,
+        )
     }
 
     fn selected(&self, permissions: u16, programs: u64) -> impl Iterator<Item = &Rule> {

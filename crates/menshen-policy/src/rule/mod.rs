@@ -56,10 +56,15 @@ impl Rule {
             );
         }
         let is_of_network = permissions.0.iter().all(|permission| permission.starts_with("net:"));
-        let has_more_than_host = |host: &&String| is_of_network && (host.contains('/') || host.matches(':').count() == 1);
-        if let Some(host) = written.target.iter().chain([&written.except]).flat_map(|list| &list.0).find(has_more_than_host) {
+        let has_more_than_host =
+            |host: &&String| is_of_network && (host.contains('/') || host.matches(':').count() == 1);
+        if let Some(host) =
+            written.target.iter().chain([&written.except]).flat_map(|list| &list.0).find(has_more_than_host)
+        {
             let problem = Problem::new("a target on the network is a host, with no port or path");
-            return Err(problem.help("write, for example, *.example.com").under(&[if written.except.0.contains(host) { "except" } else { "target" }, host]));
+            return Err(problem
+                .help("write, for example, *.example.com")
+                .under(&[if written.except.0.contains(host) { "except" } else { "target" }, host]));
         }
         let patterns = |key: &str, list: Option<&document::OneOrMany>| {
             let compiled = list
@@ -129,8 +134,11 @@ impl Rule {
 
     /// Whether the rule is about this run by its command or its program, and not about any run at all.
     pub(crate) fn singles_out(&self, invocation: &Invocation) -> bool {
-        let program = invocation.words.first().and_then(Option::as_deref).filter(|_| self.commands.is_empty());
-        self.names(invocation) || program.is_some_and(|name| self.targets.iter().any(|pattern| pattern.bare_name() == Some(name)))
+        let program =
+            invocation.words.first().and_then(Option::as_deref).filter(|_| self.commands.is_empty());
+        self.names(invocation)
+            || program
+                .is_some_and(|name| self.targets.iter().any(|pattern| pattern.bare_name() == Some(name)))
     }
 
     /// Whether all of the rule but its condition fits the effect.

@@ -97,7 +97,9 @@ impl Pattern {
             Base::Home => return false,
         };
         name.is_some_and(|name| match name.starts_with("mcp__") {
-            true => name_matches(&mcp_spelling(pattern, restricts), &mcp_spelling(name, restricts), Case::Any),
+            true => {
+                name_matches(&mcp_spelling(pattern, restricts), &mcp_spelling(name, restricts), Case::Any)
+            }
             false => name_matches(pattern, name, Case::Any),
         })
     }

@@ -42,7 +42,17 @@ impl Case {
         let mut rule = format!(
             "{} = {}\n",
             pick(random, decisions),
-            pick(random, &["'*'", "'file:*'", "'file:read'", "'file:delete'", "'shell:run'", "['net:*', 'file:write']"])
+            pick(
+                random,
+                &[
+                    "'*'",
+                    "'file:*'",
+                    "'file:read'",
+                    "'file:delete'",
+                    "'shell:run'",
+                    "['net:*', 'file:write']"
+                ]
+            )
         );
         for (key, values) in [
             ("target", &patterns[..]),

@@ -1,21 +1,16 @@
 //! Expands globs against the disk, as the shell will. A match is then judged like any other argument, even one that
 //! looks like a flag.
 
-use std::rc::Rc;
-
 use menshen_policy::files::{Kind, LastLink, is_selective, join};
 use menshen_policy::wildcard::{Case, has_wildcards, name_matches};
 
+use super::Arg;
 use super::fields::Field;
-use super::{Arg, WholeFolder};
 use crate::interpret::{Globbing, Interpreter, State};
 use crate::limits::{MAX_GLOBBED_ENTRIES, MAX_WORDS};
 use crate::marks::{self, NUMBER, UNKNOWN};
 use crate::syntax::Span;
 use crate::touch::At;
-
-/// A path as the glob spells it, and the folder of which the glob took all.
-pub type Match = (String, Option<Rc<WholeFolder>>);
 
 impl Interpreter<'_> {
     pub(super) fn expand_glob(&mut self, field: Field, state: &State, span: &Span, arguments: &mut Vec<Arg>) {
@@ -37,47 +32,42 @@ impl Interpreter<'_> {
             Some(matches) if matches.is_empty() => arguments.push(literal),
             // Which of these match depends on the number, and perhaps none does.
             Some(matches) if pattern.contains(NUMBER) => {
-                let matches = matches.into_iter().map(|(text, whole_folder)| Arg { whole_folder, ..Arg::new(text, span) });
+                let matches = matches.into_iter().map(|text| Arg::new(text, span));
                 arguments.extend(matches.chain([literal]).map(|arg| Arg { splits: true, ..arg }));
             }
             Some(matches) => {
-                arguments.extend(
-                    matches
-                        .into_iter()
-                        .map(|(text, whole_folder)| Arg { whole_folder, ..Arg::new(text, span) }),
-                );
+                arguments.extend(matches.into_iter().map(|text| Arg::new(text, span)));
             }
         }
     }
 
     /// `None` if the matches cannot be told, or are too many.
-    pub fn glob(&mut self, at: &At, pattern: &str) -> Option<Vec<Match>> {
-        let mut matches: Vec<Match> = vec![(String::new(), None)];
+    pub fn glob(&mut self, at: &At, pattern: &str) -> Option<Vec<String>> {
+        let mut matches = vec![String::new()];
         let mut names = pattern.split('/').peekable();
         let mut is_past_wildcard = false;
         while let Some(name) = names.next() {
             let separator = if names.peek().is_some() { "/" } else { "" };
+            // Past a wildcard, bash drops a doubled slash.
+            if is_past_wildcard && name.is_empty() && !separator.is_empty() {
+                continue;
+            }
             if !has_wildcards(name) {
-                matches.iter_mut().for_each(|(path, whole_folder)| {
-                    *path = format!("{path}{name}{separator}");
-                    *whole_folder = whole_folder.take().filter(|_| name.is_empty());
-                });
+                matches.iter_mut().for_each(|path| path.extend([name, separator]));
                 if is_past_wildcard {
-                    matches.retain(|(path, _)| self.may_exist(at, path));
+                    matches.retain(|path| self.may_exist(at, path));
                 }
                 continue;
             }
             is_past_wildcard = true;
             let mut pending = std::mem::take(&mut matches);
-            while let Some((folder, _)) = pending.pop() {
+            while let Some(folder) = pending.pop() {
                 let found = self.matches_in(at, &folder, name, separator)?;
                 // Bash reads `**` as `*`, and zsh as any number of folders. Both readings are kept.
                 if name == "**" {
                     let deeper = found.iter().filter(|(_, kind)| *kind == Kind::Folder);
-                    pending.extend(
-                        deeper.map(|((path, _), _)| (format!("{}/", path.trim_end_matches('/')), None)),
-                    );
-                    matches.extend((separator == "/").then_some((folder, None)));
+                    pending.extend(deeper.map(|(path, _)| format!("{}/", path.trim_end_matches('/'))));
+                    matches.extend((separator == "/").then_some(folder));
                 }
                 let is_listed_later = |kind: Kind| name == "**" && separator == "/" && kind == Kind::Folder;
                 matches.extend(
@@ -88,8 +78,8 @@ impl Interpreter<'_> {
                 }
             }
         }
-        matches.retain(|(path, _)| !path.is_empty());
-        matches.sort_by(|a, b| a.0.cmp(&b.0));
+        matches.retain(|path| !path.is_empty());
+        matches.sort();
         Some(matches)
     }
 
@@ -99,8 +89,10 @@ impl Interpreter<'_> {
         folder: &str,
         pattern: &str,
         separator: &str,
-    ) -> Option<Vec<(Match, Kind)>> {
-        let real = self.resolve(at, &format!("{folder}."), LastLink::Follow)?;
+    ) -> Option<Vec<(String, Kind)>> {
+        let real = self
+            .resolve(at, &format!("{folder}."), LastLink::Follow)
+            .filter(|_| self.globbed_entries <= MAX_GLOBBED_ENTRIES)?;
         if self.changes.has_unknown_entries(real.as_str()) {
             return None;
         }
@@ -119,6 +111,7 @@ impl Interpreter<'_> {
         for name in self
             .changes
             .made_in(real.as_str())
+            .inspect(|_| self.globbed_entries += 1)
             .filter(|name| files.kind(&join(real.as_str(), name)).is_none())
         {
             consider(name, Kind::Link);
@@ -127,16 +120,14 @@ impl Interpreter<'_> {
         if self.globbed_entries > MAX_GLOBBED_ENTRIES {
             return None;
         }
-        let is_whole = !shows_hidden && found.len() == visible;
-        let whole_folder = is_whole.then(|| {
-            Rc::new(WholeFolder { path: format!("{folder}."), is_selective: is_selective(pattern) })
-        });
-        Some(
-            found
-                .into_iter()
-                .map(|(name, kind)| ((format!("{folder}{name}{separator}"), whole_folder.clone()), kind))
-                .collect(),
-        )
+        if !shows_hidden && found.len() == visible {
+            self.changes.note_whole_glob(
+                &real,
+                found.iter().map(|(name, _)| name.clone()).collect(),
+                is_selective(pattern),
+            );
+        }
+        Some(found.into_iter().map(|(name, kind)| (format!("{folder}{name}{separator}"), kind)).collect())
     }
 
     fn may_exist(&self, at: &At, path: &str) -> bool {

@@ -6,8 +6,6 @@ mod fields;
 mod glob;
 mod parameter;
 
-use std::rc::Rc;
-
 use braces::Piece;
 use fields::Fields;
 
@@ -26,17 +24,8 @@ pub struct Arg {
     pub splits: bool,
     /// It stands for one argument at least.
     pub is_never_empty: bool,
-    /// It is one of a glob's matches, and the glob took all that its folder shows.
-    pub whole_folder: Option<Rc<WholeFolder>>,
     /// The items of `name=(…)`.
     pub array: Option<Vec<Arg>>,
-}
-
-#[derive(Debug)]
-pub struct WholeFolder {
-    pub path: String,
-    /// The glob spells out part of a name, as `*.log` does.
-    pub is_selective: bool,
 }
 
 impl Arg {
@@ -70,13 +59,15 @@ impl Interpreter<'_> {
         for (at, word) in words.iter().enumerate() {
             let before = at.checked_sub(1).and_then(|before| words[before].bare());
             // Braces expand here too, and then the word is an ordinary one.
-            let is_one = || word.array().is_some() || braces::expand(word).is_some_and(|choices| choices.len() == 1);
+            let is_one =
+                || word.array().is_some() || braces::expand(word).is_some_and(|choices| choices.len() == 1);
             if DECLARATIONS.contains(&name) && word.is_assignment() && is_one() {
                 let array = word.array().map(|items| self.expand_words(items, state));
                 arguments.push(Arg { array, ..Arg::new(self.expand_assignment(word, state), &word.span) });
             } else if matches!(name, "[" | "test")
                 && matches!(before, Some("-n" | "-z"))
                 && word.is_one_parameter()
+                && !state.is_tracing
                 && !state.functions.contains_key(name)
             {
                 // Testing whether a secret is set does not show it.
@@ -105,11 +96,14 @@ impl Interpreter<'_> {
             return arguments.push(Arg { splits: true, ..Arg::unknown(&word.span) });
         };
         // Once braces have expanded, bash no longer takes the word for an assignment.
-let is_assignment = word.is_assignment() && choices.len() == 1;
-for pieces in choices {
+        let is_assignment = word.is_assignment() && choices.len() == 1;
+        for pieces in choices {
             let mut fields = Fields::splitting(state);
             self.expand_pieces(&pieces, is_assignment, state, &mut fields, &word.span);
-            for field in fields.finish() {
+            for mut field in fields.finish() {
+                if field.splits {
+                    field.text = self.before_splitting(&field.text, state, &word.span);
+                }
                 let count = arguments.len();
                 self.expand_glob(field, state, &word.span, arguments);
                 if !self.spend((arguments.len() - count).max(1), &word.span) {
@@ -174,8 +168,11 @@ for pieces in choices {
             let is_start = (is_first && at == 0)
                 || follows(':')
                 || (is_first && follows('=') && text.find('=') == Some(at - 1));
+            if !is_start || at < done {
+                continue;
+            }
             let end = text[at..].find(|c| c == '/' || (is_assignment && c == ':')).map(|end| at + end);
-            let Some(end) = end.or(is_last.then_some(text.len())).filter(|_| is_start && at >= done) else {
+            let Some(end) = end.or(is_last.then_some(text.len())) else {
                 continue;
             };
             let home = self.context.places.layout.home.as_str();

@@ -140,8 +140,11 @@ impl Interpreter<'_> {
             for (at, piece) in braces::pieces(argument).into_iter().enumerate() {
                 match piece {
                     braces::Piece::Bare(text) => {
-                        let has_tilde = at == 0 && text.starts_with('~') && (text.contains('/') || argument.parts.len() == 1);
-                        let (tilde, rest) = text.split_at(if has_tilde { text.find('/').unwrap_or(text.len()) } else { 0 });
+                        let has_tilde = at == 0
+                            && text.starts_with('~')
+                            && (text.contains('/') || argument.parts.len() == 1);
+                        let (tilde, rest) =
+                            text.split_at(if has_tilde { text.find('/').unwrap_or(text.len()) } else { 0 });
                         self.expand_pieces(&[braces::Piece::Bare(tilde.into())], false, state, fields, span);
                         fields.expanded(rest, is_quoted);
                     }

@@ -91,7 +91,10 @@ impl Interpreter<'_> {
     fn prefix(&mut self, builtin: &str, arguments: &[Arg], state: State, launch: &Launch) -> Courses {
         let (flags, command) = flags_and_operands(arguments, "a");
         if flags.iter().any(|(letter, _)| matches!(letter, 'v' | 'V')) {
-            self.print(UNKNOWN.to_string());
+            self.print(match command {
+                [name] => marks::location_of(&name.text),
+                _ => UNKNOWN.to_string(),
+            });
             return state.ends(Status::Either);
         }
         if flags.iter().any(|(letter, _)| *letter != 'p') {
@@ -134,7 +137,7 @@ impl Interpreter<'_> {
             |at: Option<usize>| at.and_then(|at| words.get(at)).and_then(Word::bare).unwrap_or_default();
         for (at, word) in words.iter().enumerate() {
             let (before, after) = (operator(at.checked_sub(1)), operator(Some(at + 1)));
-            if matches!(before, "-n" | "-z") && word.is_one_parameter() {
+            if matches!(before, "-n" | "-z") && word.is_one_parameter() && !state.is_tracing {
                 continue;
             }
             let text = self.expand_text(word, state);

@@ -201,8 +201,9 @@ impl Interpreter<'_> {
                     if letter == 'o' { rest.split_off_first().map(|name| name.text.as_str()) } else { None };
                 match (letter, named) {
                     ('e', _) | (_, Some("errexit")) => state.exits_on_error = flag.text.starts_with('-'),
+                    ('x', _) | (_, Some("xtrace")) => state.is_tracing = flag.text.starts_with('-'),
                     ('f', _) | (_, Some("noglob")) => state.globbing = Globbing::Unknown,
-                    ('u' | 'x' | 'v' | 'C' | 'E' | 'T' | 'm' | 'b' | 'h' | 'o', None) => {}
+                    ('u' | 'v' | 'C' | 'E' | 'T' | 'm' | 'b' | 'h' | 'o', None) => {}
                     (_, Some(name)) if QUIET_OPTIONS.split_ascii_whitespace().any(|quiet| quiet == name) => {}
                     _ => self.unseen("set", "Runs {} with options whose outcome Menshen cannot follow", span),
                 }

@@ -56,6 +56,13 @@ impl Interpreter<'_> {
         mut work: impl FnMut(&mut Self, State) -> Courses,
     ) -> Courses {
         let (taken, mut passed) = split(courses, when);
+        // Telling courses apart takes a look at all their variables.
+        if taken.len() + passed.len() > 1 {
+            self.spend(
+                taken.iter().chain(&passed).map(|(state, _)| state.variables.len()).sum::<usize>() / 8,
+                span,
+            );
+        }
         let is_uncertain = !passed.is_empty() || taken.len() > 1;
         if let (true, Some((state, _))) = (taken.is_empty(), passed.first()) {
             self.uncertainly(true, |this| work(this, state.clone()));

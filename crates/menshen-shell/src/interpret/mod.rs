@@ -78,6 +78,8 @@ pub struct Interpreter<'a> {
     is_uncertain: bool,
     /// Whether the current command is on the top level and in no `&&` or `||`, so that `set -e` applies.
     stands_alone: bool,
+    /// Whether the current command is only a guess at what unseen code runs.
+    pub is_guessing: bool,
     /// Whether spans are exact, which they are not inside `eval` or `sh -c`.
     pub is_in_source: bool,
     pub has_background_jobs: bool,
@@ -121,6 +123,7 @@ impl<'a> Interpreter<'a> {
             output: Vec::new(),
             is_uncertain: false,
             stands_alone: false,
+            is_guessing: false,
             is_in_source: true,
             has_background_jobs: false,
             has_odd_descriptors: false,
@@ -331,6 +334,20 @@ impl<'a> Interpreter<'a> {
         let done = work(self);
         self.scope = outer;
         done
+    }
+
+    /// A guess leaves no trace but its effects.
+    pub fn guessing<T>(&mut self, work: impl FnOnce(&mut Self) -> T) {
+        let kept = (
+            std::mem::take(&mut self.changes),
+            std::mem::take(&mut self.invocations),
+            self.literal_data.len(),
+        );
+        self.is_guessing = true;
+        self.capture(|this| this.in_subshell(work));
+        self.is_guessing = false;
+        (self.changes, self.invocations) = (kept.0, kept.1);
+        self.literal_data.truncate(kept.2);
     }
 
     pub fn uncertainly<T>(&mut self, is_uncertain: bool, work: impl FnOnce(&mut Self) -> T) -> T {

@@ -32,13 +32,24 @@ impl Interpreter<'_> {
             return work(self, state);
         }
         let mut streams = Streams::default();
+        let mut appends_to_ignores = false;
         for redirect in redirects {
+            let had_changed = self.changes.has_changed_ignores;
             self.redirect(redirect, &mut state, &mut streams);
+            if redirect.appends
+                && redirect.descriptor.is_none()
+                && self.changes.has_changed_ignores != had_changed
+            {
+                (appends_to_ignores, self.changes.has_changed_ignores) = (true, had_changed);
+            }
         }
         // A redirect that fails skips its command.
         let skipped = state.clone();
         let input = streams.input.unwrap_or_else(|| self.input.clone());
         let (mut ends, printed) = self.capture(|this| this.with_input(input, |this| work(this, state)));
+        // More lines only hide more, unless one starts with `!`.
+        self.changes.has_changed_ignores |=
+            appends_to_ignores && (printed.is_empty() || printed.contains('!') || !marks::is_known(&printed));
         if redirects.iter().any(may_fail) {
             ends.push((skipped, super::Status::Failed));
         }

@@ -58,6 +58,14 @@ impl Interpreter<'_> {
         self.nested(&launch.span, |this| this.call(&function.0, state, items, is_counted))
     }
 
+    /// The program may run its input as code.
+    pub fn unseen_input(&mut self, program: &Arg) {
+        let input = self.input.text().into_owned();
+        if input.contains(marks::FETCHED) {
+            self.unknown_code(&input, &program.span);
+        }
+    }
+
     /// Runs a builtin or a program.
     pub fn launch(&mut self, arguments: &[Arg], state: State, launch: &Launch) -> Courses {
         let Some((name, rest)) = arguments.split_first() else { return state.ends(Status::Either) };
@@ -67,6 +75,10 @@ impl Interpreter<'_> {
             // `"$BIN/rm" -rf /` still says what it is likely to do.
             if name.text.rsplit_once('/').is_none_or(|(_, last)| !marks::is_known(last)) {
                 self.mentions(rest, &state, None);
+                self.may_launch(rest, &state);
+                if rest.iter().all(|word| word.text.starts_with('-')) {
+                    self.unseen_input(name);
+                }
                 return state.ends(Status::Either);
             }
         }

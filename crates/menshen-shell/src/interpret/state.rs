@@ -61,6 +61,8 @@ pub struct State {
     pub functions: Rc<BTreeMap<Rc<str>, Function>>,
     pub globbing: Globbing,
     pub exits_on_error: bool,
+    /// `set -x` prints every word, even one that is only tested.
+    pub is_tracing: bool,
     /// A variable is set that changes what programs do.
     pub is_tampered: bool,
 }
@@ -152,6 +154,7 @@ impl State {
         }
         self.globbing = self.globbing.max(other.globbing);
         self.exits_on_error &= other.exits_on_error;
+        self.is_tracing |= other.is_tracing;
         self.is_tampered |= other.is_tampered;
     }
 }

@@ -84,6 +84,10 @@ struct Reader<'a, 'c> {
     own_deeds: Vec<&'a Deed>,
     flag_deeds: Vec<&'a Deed>,
     is_instead: bool,
+    /// The flags so far that mean more when they are repeated.
+    applied: Vec<&'a Meaning>,
+    /// A program above this subcommand has `--help` or `-h`, and so this has too.
+    inherited_help: Vec<&'a str>,
     prints: Vec<Prints>,
     /// Every operand so far came straight after an unknown flag, and so may be its value.
     may_meet_subcommand: bool,
@@ -107,6 +111,8 @@ pub fn read<'a>(
         own_deeds: Vec::new(),
         flag_deeds: Vec::new(),
         is_instead: false,
+        applied: Vec::new(),
+        inherited_help: Vec::new(),
         prints: Vec::new(),
         may_meet_subcommand: true,
     };
@@ -122,6 +128,8 @@ pub fn read<'a>(
 impl<'a> Reader<'a, '_> {
     fn enter(&mut self, entry: Entry<'a>) {
         let program = entry.program;
+        self.inherited_help
+            .extend(program.info.split_ascii_whitespace().filter(|word| matches!(*word, "--help" | "-h")));
         if self.reading.has(Trait::SharedFlags) || !self.sharing.is_empty() {
             self.sharing.push(self.entry.program);
         }
@@ -139,7 +147,14 @@ impl<'a> Reader<'a, '_> {
         let mut rest = arguments.iter().enumerate();
         let (mut takes_flags, mut after_unknown, mut entry_start) = (true, false, 0);
         while let Some((position, arg)) = rest.next() {
-            let is_info = || self.entry.program.info.split_ascii_whitespace().any(|word| word == arg.text);
+            let is_info = || {
+                self.entry
+                    .program
+                    .info
+                    .split_ascii_whitespace()
+                    .chain(self.inherited_help.iter().copied())
+                    .any(|word| word == arg.text)
+            };
             if entry_start == position
                 && position + 1 == arguments.len()
                 && self.reading.flags.is_empty()
@@ -169,7 +184,12 @@ impl<'a> Reader<'a, '_> {
             {
                 self.reading.command = arguments[position..].to_vec();
                 self.reading.operands.extend(self.reading.command.iter().map(|word| word.text.clone()));
-                for word in &arguments[position..] {
+                // A program with an entry of its own has its words read by that.
+                for word in arguments[position..]
+                    .iter()
+                    .filter(|_| lookup(self.context, &arg.text).is_none())
+                    .collect::<Vec<_>>()
+                {
                     self.match_words(word, &word.text, position);
                 }
                 break;
@@ -208,7 +228,9 @@ impl<'a> Reader<'a, '_> {
         let programs: Vec<_> =
             [self.entry.program].into_iter().chain(self.sharing.iter().rev().copied()).collect();
         let (flags, is_certain) = flags_in(&programs, word);
-        if !is_certain {
+        let is_joined = flags.len() > 1
+            || flags.iter().any(|(_, value)| value.is_some_and(|value| value.parse::<u64>().is_err()));
+        if !is_certain || (is_joined && self.reading.has(Trait::Unbundled)) {
             self.reading.unknown.push(arg.clone());
         }
         for (Flag { name, takes, meaning }, attached) in flags {
@@ -223,7 +245,15 @@ impl<'a> Reader<'a, '_> {
                 (None, Takes::Value) => rest.next().cloned(),
                 (None, _) => None,
             };
-            meaning.into_iter().for_each(|meaning| self.apply(meaning, false));
+            if let Some(meaning) = meaning {
+                if !meaning.again.is_empty()
+                    && self.applied.iter().any(|earlier| std::ptr::eq(*earlier, meaning))
+                {
+                    self.reading.change(&meaning.again);
+                }
+                self.applied.extend((!meaning.again.is_empty()).then_some(meaning));
+                self.apply(meaning, false);
+            }
             if let Some(value) = &value {
                 let role = meaning.and_then(|meaning| meaning.value).unwrap_or(Role::Text);
                 self.reading.given.push(Given { role, arg: value.clone(), position: None });
@@ -240,6 +270,13 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn matching_words(&self, text: &str, is_of_flag: bool) -> Vec<(&'a str, &'a Meaning)> {
+        // In small letters, so that a class such as `[!a-z]` leaves out capitals too.
+        let text = if self.entry.program.words.is_empty() && self.sharing.is_empty() {
+            String::new()
+        } else {
+            text.to_ascii_lowercase()
+        };
+        let text = text.as_str();
         let shared = self.sharing.iter().filter(|_| is_of_flag).flat_map(|program| &program.words);
         let matching = self.entry.program.words.iter().chain(shared).filter_map(|(patterns, meaning)| {
             let mut patterns =
@@ -308,7 +345,9 @@ impl<'a> Reader<'a, '_> {
             is_default_needed &= own != default_slot
                 || (arg.splits && !arg.is_never_empty && self.reading.has(Trait::Recursive));
             let is_unaccounted = slots.get(own).is_none_or(|slot| {
-                slot.role == Role::Text && is_vague && self.entry.program.words.keys().any(|patterns| !patterns.starts_with('-'))
+                slot.role == Role::Text
+                    && is_vague
+                    && self.entry.program.words.keys().any(|patterns| !patterns.starts_with('-'))
             });
             if is_unaccounted && !self.reading.has(Trait::Inert) {
                 self.reading.unknown.push(arg.clone());

@@ -4,7 +4,7 @@
 use menshen_policy::files::{Filter, Kind, LastLink, NameRule};
 use menshen_policy::program::{Role, Trait};
 use menshen_policy::wildcard::escape;
-use menshen_policy::{Access, Subtree};
+use menshen_policy::{Access, ResolvedPath, Subtree};
 
 use super::Run;
 use crate::expand::Arg;
@@ -29,8 +29,19 @@ impl Interpreter<'_> {
     /// What a program makes at or beside a file that it writes.
     pub(super) fn beside(&mut self, run: &Run, at: &At, arg: &Arg) {
         let reading = &run.reading;
-        for suffix in reading.in_role(Role::Suffix).filter(|suffix| !suffix.text.is_empty()) {
-            self.backup(at, arg, suffix);
+        // Of the suffixes that flags give, the last counts. Those that the entry supplies all do.
+        let suffixes = || reading.given.iter().filter(|given| given.role == Role::Suffix);
+        let chosen = suffixes().rfind(|given| given.position.is_none());
+        let supplied = suffixes().filter(|given| given.position.is_some());
+        for suffix in chosen.filter(|given| !given.arg.text.is_empty()).into_iter().chain(supplied) {
+            self.backup(at, arg, &suffix.arg);
+        }
+        // Changing the permissions of `.claude` or `.git` changes what can be done with the files in it.
+        let is_hidden_folder = |path: ResolvedPath| path.name().starts_with('.') && self.may_be_folder(&path);
+        if !reading.has(Trait::MakesFolders)
+            && self.resolve(at, &arg.text, LastLink::Follow).is_some_and(is_hidden_folder)
+        {
+            self.touch(at, Access::Write, arg, Some(&Filter::default()));
         }
         if !reading.has(Trait::MakesFolders) && !reading.has(Trait::Suffixed) {
             return;
@@ -62,7 +73,9 @@ impl Interpreter<'_> {
         for spot in self.spots(at, arg, LastLink::Keep, false) {
             match spot {
                 Spot::Path(path) => self.touch(at, Access::Write, &longer(path.as_str()), None),
-                Spot::Tree(tree) => self.touch_tree(at, Access::Write, ending_in(tree, &escape(&suffix.text)), &arg.span),
+                Spot::Tree(tree) => {
+                    self.touch_tree(at, Access::Write, ending_in(tree, &escape(&suffix.text)), &arg.span)
+                }
                 Spot::Unknown(_) => {}
             }
         }
@@ -76,13 +89,24 @@ impl Interpreter<'_> {
             self.touch(at, Access::Write, &arg.with(format!("{folder}{stem}")), None);
         }
         let siblings = Filter::named([format!("{}*", escape(stem.unwrap_or(name)))]);
-        self.touch(at, Access::Write, &arg.with(format!("{folder}.")), Some(&Filter { max_depth: Some(1), ..siblings }));
+        self.touch(
+            at,
+            Access::Write,
+            &arg.with(format!("{folder}.")),
+            Some(&Filter { max_depth: Some(1), ..siblings }),
+        );
     }
 
     fn packed_or_unpacked(&mut self, at: &At, arg: &Arg, tree: Subtree) {
-        let is_packed = |name: &str| name.rsplit_once('.').is_some_and(|(_, last)| PACKED_ENDINGS.split(' ').any(|ending| ending == last));
+        let is_packed = |name: &str| {
+            name.rsplit_once('.')
+                .is_some_and(|(_, last)| PACKED_ENDINGS.split(' ').any(|ending| ending == last))
+        };
         match self.members(&tree, false, |kind| kind != Kind::Folder) {
-            Some(members) => members.iter().filter(|member| is_packed(member.name())).for_each(|member| self.siblings(at, &arg.with(member.as_str()))),
+            Some(members) => members
+                .iter()
+                .filter(|member| is_packed(member.name()))
+                .for_each(|member| self.siblings(at, &arg.with(member.as_str()))),
             None => self.touch(at, Access::Write, &Arg::unknown(&arg.span), None),
         }
         self.touch_tree(at, Access::Write, ending_in(tree, ".*"), &arg.span);
@@ -92,7 +116,8 @@ impl Interpreter<'_> {
 /// The subtree's names, each with this pattern after it.
 fn ending_in(mut tree: Subtree, ending: &str) -> Subtree {
     let patterns = tree.filter.selection().unwrap_or_else(|| vec!["*"]);
-    tree.filter.names = patterns.iter().map(|pattern| NameRule::Narrow(format!("{pattern}{ending}"))).collect();
+    tree.filter.names =
+        patterns.iter().map(|pattern| NameRule::Narrow(format!("{pattern}{ending}"))).collect();
     (tree.filter.only_included, tree.filter.skip_ignored) = (true, false);
     tree
 }

@@ -19,10 +19,12 @@ impl Interpreter<'_> {
                 Role::Read | Role::Names => &[Access::Read],
                 Role::Archive if !reading.has(Trait::Creates) => &[Access::Read],
                 Role::Archive if reading.has(Trait::Appends) => &[Access::Read, Access::Write],
-Role::Write if reading.has(Trait::Consumes) && given.position.is_some() => &[Access::Write, Access::Delete],
-Role::Write | Role::Archive => &[Access::Write],
+                Role::Write if reading.has(Trait::Consumes) && given.position.is_some() => {
+                    &[Access::Write, Access::Delete]
+                }
+                Role::Write | Role::Archive => &[Access::Write],
                 Role::Edit if reading.has(Trait::Consumes) => &[Access::Read, Access::Write, Access::Delete],
-Role::Edit => &[Access::Read, Access::Write],
+                Role::Edit => &[Access::Read, Access::Write],
                 Role::Delete => &[Access::Delete],
                 Role::List => &[Access::List],
                 Role::Extract | Role::Data => &[],

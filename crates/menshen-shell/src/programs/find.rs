@@ -6,7 +6,7 @@ use menshen_policy::{Access, Subtree};
 use super::Run;
 use crate::expand::Arg;
 use crate::interpret::Interpreter;
-use crate::limits::MAX_DEPTH;
+use crate::limits::{MAX_DEPTH, MAX_FIND_WORDS};
 use crate::marks;
 use crate::touch::{At, Found, Spot};
 
@@ -216,6 +216,10 @@ impl Interpreter<'_> {
         expression.rest = rest;
         expression.unknown = roots.iter().find(|root| root.may_be_flag());
         let roots = if roots.is_empty() { &here } else { roots };
+        if rest.len() > MAX_FIND_WORDS {
+            return self
+                .stop(run.span(), format!("a find has more than {MAX_FIND_WORDS} words after its folders"));
+        }
         let (matched, _) = expression.alternatives(&Known::default(), 0);
         while !expression.rest.is_empty() {
             expression.unknown = expression.unknown.or(expression.rest.split_off_first());
@@ -301,7 +305,7 @@ impl Interpreter<'_> {
                 .skipped_folders
                 .extend(known.not_paths.iter().filter_map(|pattern| skipped_folder(pattern, &root.text)));
             found.paths.extend(self.link_at(at, &root.text));
-for spot in self.spots(at, root, LastLink::Follow, true) {
+            for spot in self.spots(at, root, LastLink::Follow, true) {
                 match spot {
                     Spot::Path(root) if !self.may_be_folder(&root) => found.paths.push(root),
                     Spot::Path(root) => found.trees.push(Subtree {
@@ -310,7 +314,7 @@ for spot in self.spots(at, root, LastLink::Follow, true) {
                         contents: Contents::Present,
                     }),
                     Spot::Tree(tree) => found.trees.push(tree),
-                    Spot::Unknown(_) => return None,
+                    Spot::Unknown(_) => found.has_unknown_tree = true,
                 }
             }
         }

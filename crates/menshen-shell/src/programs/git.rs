@@ -161,7 +161,7 @@ impl Interpreter<'_> {
         self.child_shell(run, &line, &setting.span, Grammar::Bash);
     }
 
-    fn may_name_files(&self, run: &Run, arg: &Arg) -> bool {
+    pub(super) fn may_name_files(&self, run: &Run, arg: &Arg) -> bool {
         let text = arg.text.as_str();
         let files = self.context.places.files;
         if !marks::is_known(text) {
@@ -199,6 +199,14 @@ impl Interpreter<'_> {
             let path =
                 root.map_or_else(|| path.to_owned(), |repository| join(repository.root.as_str(), path));
             self.touch(&run.at, Access::Read, &arg.with(path), None);
+        }
+        let without_stars = text.replace('*', "");
+        let leaves_out = [":!", ":^", ":(exclude"].iter().any(|magic| text.starts_with(magic));
+        if text.contains('*')
+            && !leaves_out
+            && places.secrets.is_file_name(without_stars.rsplit('/').next().unwrap_or_default())
+        {
+            self.touch(&run.at, Access::Read, &arg.with(without_stars), None);
         }
         let is_path = match marks::is_known(text) {
             false => !text.contains(REVISION) && !marks::is_known_in_shape(text) && in_commit.is_none(),

@@ -21,7 +21,11 @@ impl Interpreter<'_> {
         self.sql(run);
         reading.in_role(Role::Patch).for_each(|file| self.patch(run, file));
         for code in reading.in_role(Role::Code) {
-            self.foreign_code(run, &code.text, &code.span);
+            self.foreign_code(
+                run,
+                &self.piped_text(&code.text).unwrap_or_else(|| code.text.clone()),
+                &code.span,
+            );
         }
         for script in reading.in_role(Role::Script) {
             self.mentions(std::slice::from_ref(script), run.state, Some(&run.at));

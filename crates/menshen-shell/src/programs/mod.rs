@@ -8,6 +8,7 @@ mod flags;
 mod git;
 mod git_config;
 mod languages;
+mod mentions;
 mod narrow;
 mod network;
 mod output;
@@ -18,9 +19,9 @@ mod walk;
 mod wrappers;
 
 use arguments::{Given, Reading};
-use menshen_policy::files::{Filter, Kind, LastLink, join, parent};
+use menshen_policy::files::{Filter, LastLink, join};
 use menshen_policy::program::{Role, Trait, Verb};
-use menshen_policy::{Access, Effect, Invocation, Permission, Place, ResolvedPath, Risk, Target};
+use menshen_policy::{Effect, Invocation, Permission, Place, ResolvedPath, Risk, Target};
 pub use narrow::{Narrowing, offer_retries};
 pub use network::{file_of_url, network_effect};
 pub use verbs::whole_environment;
@@ -90,6 +91,13 @@ impl Interpreter<'_> {
         if is_installed && BUILTIN_PROGRAMS.contains(&name) {
             let words: Vec<_> = [word.with(name)].into_iter().chain(arguments.iter().cloned()).collect();
             return drop(self.launch(&words, state.clone(), launch));
+        }
+        // Runners of packages take `name@version`.
+        let name = name
+            .split_once('@')
+            .map_or(name, |(bare, _)| if launch.runner.is_some() && !bare.is_empty() { bare } else { name });
+        if name == "-" {
+            self.unseen_input(word);
         }
         let exact = table::lookup(self.context, name).filter(|_| !name.contains(' '));
         // `python3.15` and `mkfs.new` do at least what their families do.
@@ -162,7 +170,16 @@ impl Interpreter<'_> {
             .filter(|given| may_hand_on && given.role == Role::Text && given.position.is_some());
         let mentioned: Vec<_> =
             reading.unknown.iter().chain(handed_on.map(|given| &given.arg)).cloned().collect();
-        self.mentions(&mentioned, run.state, Some(&run.at));
+        let handed_over: Vec<_> = reading.in_role(Role::Mention).cloned().collect();
+        self.mentions(&[mentioned.as_slice(), &handed_over].concat(), run.state, Some(&run.at));
+        if (may_hand_on || reading.does(Verb::System) || reading.does(Verb::Send))
+            && !mentioned.is_empty()
+            && reading.command.is_empty()
+        {
+            let first =
+                run.arguments.iter().position(|arg| mentioned.iter().any(|word| word.span == arg.span));
+            self.may_launch(&run.arguments[first.unwrap_or(0)..], run.state);
+        }
         if !self.wrapped(run) {
             let printed = self.printed(run, is_fetching);
             self.print(printed);
@@ -213,48 +230,18 @@ impl Interpreter<'_> {
         let is_at_home =
             run.at.cwd.as_ref().is_some_and(|cwd| self.context.places.place(cwd) == Place::Workspace);
         let is_plain = is_at_home && !run.state.is_tampered && !is_fed_code;
-        let invocation = Invocation {
-            words: [known(name)].into_iter().chain(run.arguments.iter().map(|arg| known(&arg.text).filter(|text| !arg.splits && !text.contains(PIPE_PREFIX)))).collect(),
-            operands: run.reading.operands.iter().map(|text| known(text)).collect(),
-            vouchable_as: known(run.program).filter(|_| is_plain && !run.launch.is_foreign),
-            runner: run.launch.runner.clone().filter(|_| !is_fed_code),
-        };
-        self.intern(invocation, run.span())
-    }
-
-    /// Unseen code is taken to read the files that its arguments name, and to change Menshen's if it names those.
-    pub fn mentions(&mut self, arguments: &[Arg], state: &State, at: Option<&At>) {
-        let at = at.cloned().unwrap_or_else(|| At { cwd: state.folder(), invocation: None });
-        let places = self.context.places;
-        for (index, arg) in arguments.iter().enumerate() {
-            if arg.text.rsplit('/').next() == Some("menshen")
-                && let Some(subcommand) = arguments.get(index + 1)
-                && table::lookup(self.context, &format!("menshen {}", subcommand.text)).is_some()
-            {
-                let launch = Launch { span: arg.span.clone(), runner: None, is_foreign: true };
-                self.nested(&arg.span, |this| this.launch(&arguments[index..], state.clone(), &launch));
-            }
-            let text = arg
-                .text
-                .split_once('=')
-                .filter(|_| arg.text.starts_with('-'))
-                .map_or(arg.text.as_str(), |(_, value)| value);
-            let text = text.trim_start_matches('@');
-            let is_path = marks::is_known(text) && !text.starts_with('-') && !text.contains('\n');
-            let Some(path) = is_path.then(|| self.resolve(&at, text, LastLink::Follow)).flatten() else {
-                continue;
+        let invocation =
+            Invocation {
+                words: [known(name)]
+                    .into_iter()
+                    .chain(run.arguments.iter().map(|arg| {
+                        known(&arg.text).filter(|text| !arg.splits && !text.contains(PIPE_PREFIX))
+                    }))
+                    .collect(),
+                operands: run.reading.operands.iter().map(|text| known(text)).collect(),
+                vouchable_as: known(run.program).filter(|_| is_plain && !run.launch.is_foreign),
+                runner: run.launch.runner.clone().filter(|_| !is_fed_code),
             };
-            let kind = places.files.kind(path.as_str());
-            let is_in_folder =
-                || parent(path.as_str()).is_some_and(|folder| places.files.kind(folder).is_some());
-            if text.contains(['.', '/'])
-                && path.spellings().any(|spelling| places.is_protected(spelling))
-                && is_in_folder()
-            {
-                self.emit(places.assess_path(Access::Write, path), &arg.span, at.invocation.as_ref());
-            } else if kind == Some(Kind::File) {
-                self.emit(places.assess_path(Access::Read, path), &arg.span, at.invocation.as_ref());
-            }
-        }
+        self.intern(invocation, run.span())
     }
 }

@@ -1,6 +1,6 @@
 //! What a program prints, as far as a pipe or a `$(…)` needs to know.
 
-use menshen_policy::files::{Contents, LastLink, Links, join};
+use menshen_policy::files::{Contents, Filter, LastLink, Links, join};
 use menshen_policy::program::{Prints, Role, Trait};
 use menshen_policy::{Access, Subtree};
 
@@ -34,6 +34,9 @@ impl Interpreter<'_> {
                 self.repository(run).map(|repository| line(repository.root.as_str().to_owned()))
             }
             (Some(Prints::Temp), _) => self.temporary_path(run, operands.first().copied()).map(line),
+            (Some(Prints::Location), _) if run.arguments.len() == 1 => {
+                run.arguments.first().map(|name| marks::location_of(&name.text))
+            }
             (Some(Prints::Date), [format]) => numeric_date(&format.text).map(line),
             (Some(Prints::Dirname), [path]) if marks::is_known_in_shape(&path.text) => {
                 Some(line(dirname(&path.text).to_owned()))
@@ -72,18 +75,26 @@ impl Interpreter<'_> {
 
     fn walked_paths(&mut self, run: &Run) -> Option<Found> {
         let (reading, cwd) = (&run.reading, run.at.cwd.clone()?);
-        let is_walked = |role| matches!(role, Role::Read | Role::List);
+        let is_walked = |role| matches!(role, Role::Read | Role::List | Role::Revision);
+        let tracked = || Filter { skip_ignored: true, keeps_tracked: true, ..Filter::default() };
         let mut walked = Vec::new();
         for given in reading.given.iter().filter(|given| is_walked(given.role) && given.position.is_some()) {
+            if given.role == Role::Revision && !self.may_name_files(run, &given.arg) {
+                continue;
+            }
             walked.extend(if reading.has(Trait::Pathspecs) {
                 self.pathspec(run, &given.arg)
+            } else if given.role == Role::Revision {
+                // A diff prints the paths under a folder, and prints them from the repository's root.
+                self.repository(run).filter(|repository| repository.root == cwd)?;
+                self.pathspec(run, &given.arg).map(|(path, walk)| (path, Some(walk.unwrap_or_else(tracked))))
             } else {
                 Some((given.arg.clone(), run.walk.clone()))
             });
         }
         let mut found = Found {
             relative_to: Some(cwd.clone()),
-            has_links: reading.has(Trait::Pathspecs),
+            has_links: reading.has(Trait::Pathspecs) || reading.in_role(Role::Revision).next().is_some(),
             ..Found::default()
         };
         if walked.is_empty() {
@@ -92,12 +103,12 @@ impl Interpreter<'_> {
                 .repository(run)
                 .map(|repository| repository.root)
                 .filter(|root| *root == cwd && reading.narrow.is_none())?;
-            let tracked = menshen_policy::files::Filter { skip_ignored: true, ..Default::default() };
-            walked.push((Arg::new(join(root.as_str(), "."), run.span()), Some(tracked)));
+
+            walked.push((Arg::new(join(root.as_str(), "."), run.span()), Some(tracked())));
             found.has_links = true;
         }
         for (arg, walk) in walked {
-found.paths.extend(self.link_at(&run.at, &arg.text));
+            found.paths.extend(self.link_at(&run.at, &arg.text));
             for spot in self.spots(&run.at, &arg, LastLink::Follow, walk.is_some()) {
                 match (spot, &walk) {
                     (Spot::Path(root), Some(filter)) if self.may_be_folder(&root) => {

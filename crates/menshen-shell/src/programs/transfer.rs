@@ -84,8 +84,10 @@ impl Interpreter<'_> {
         let source =
             |path: Option<ResolvedPath>, name: &str| Source { role, arg, path, name: name.to_owned() };
         let spelled = arg.text.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
-        let gives_contents =
-            matches!(spelled, "." | "..") || (reading.has(Trait::RemotePaths) && arg.text.ends_with('/'));
+        let gives_contents = matches!(spelled, "." | "..")
+            || (reading.has(Trait::RemotePaths)
+                && !reading.has(Trait::KeepsFolder)
+                && arg.text.ends_with('/'));
         let spelled = if gives_contents { "" } else { spelled };
         if reading.has(Trait::RemotePaths) && remote_host(&arg.text).is_some() {
             let is_plain = !spelled.contains(['*', '?', '[', '{', '~']);
@@ -147,7 +149,7 @@ impl Interpreter<'_> {
         let kind = source.path.as_ref().and_then(|path| places.files.kind(path.as_str()));
         let may_be_folder =
             source.path.as_ref().is_none_or(|path| self.may_be_folder(path) || kind == Some(Kind::Link))
-                || (kind.is_none() && source.role == Role::Link);
+                || (kind.is_none() && source.role != Role::Move);
         let carries_folders = may_be_folder && (source.role != Role::Copy || run.walk.is_some());
         for spot in spots {
             let Spot::Path(to) = spot else {
@@ -220,9 +222,6 @@ impl Interpreter<'_> {
             (Role::Move, ..) => {
                 self.touch_spot(at, Access::Read, spot(), Some(&whole), span);
                 self.touch_spot(at, Access::Delete, spot(), Some(&whole), span);
-                if let Some(folder) = source.arg.whole_folder.as_ref().filter(|folder| !folder.is_selective) {
-                    self.touch(at, Access::Delete, &source.arg.with(&folder.path), Some(&whole));
-                }
             }
             _ => self.touch_spot(at, Access::Read, spot(), run.walk.as_ref(), span),
         }

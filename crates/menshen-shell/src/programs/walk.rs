@@ -2,7 +2,7 @@
 
 use menshen_policy::files::{Filter, Links, NameRule};
 use menshen_policy::program::{Role, Trait};
-use menshen_policy::wildcard::{Case, expand_braces, name_matches};
+use menshen_policy::wildcard::{Case, expand_braces, has_wildcards, name_matches};
 
 use super::arguments::Reading;
 use crate::marks;
@@ -35,7 +35,8 @@ pub fn filter_of(reading: &Reading) -> Option<Filter> {
     let mut filter = Filter {
         skip_hidden: reading.has(Trait::SkipHidden),
         skip_ignored: reading.has(Trait::SkipIgnored),
-enters_git: reading.has(Trait::EntersGit),
+        keeps_tracked: reading.has(Trait::Pathspecs),
+        enters_git: reading.has(Trait::EntersGit),
         links: if reading.has(Trait::Follow) { Links::Followed } else { Links::Skipped },
         ..Filter::default()
     };
@@ -89,8 +90,22 @@ pub fn add_glob(filter: &mut Filter, glob: &str) {
         }
         return;
     }
+    let choices = choices.unwrap_or_else(|| vec!["*".to_owned()]);
+    // The folders hold only while every glob names one.
+    let has_others = filter.only_included && filter.required_folders.is_empty();
+    let folder_of = |choice: &String| {
+        let (folders, _) = choice.trim_end_matches('/').rsplit_once('/')?;
+        folders
+            .split('/')
+            .find(|name| !matches!(*name, "" | "." | "..") && !has_wildcards(name))
+            .map(str::to_owned)
+    };
+    match choices.iter().map(folder_of).collect::<Option<Vec<_>>>().filter(|_| !has_others) {
+        Some(folders) => filter.required_folders.extend(folders),
+        None => filter.required_folders.clear(),
+    }
     filter.only_included = true;
-    for choice in choices.unwrap_or_else(|| vec!["*".to_owned()]) {
+    for choice in choices {
         let name = choice.trim_end_matches('/').rsplit('/').next().unwrap_or("*");
         filter
             .skipped_folders

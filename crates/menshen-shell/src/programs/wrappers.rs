@@ -46,6 +46,9 @@ impl Interpreter<'_> {
         let reading = &run.reading;
         let lines: Vec<_> = reading.in_role(Role::Shell).collect();
         if lines.is_empty() && reading.command.is_empty() && !reading.has(Trait::Env) {
+            if reading.has(Trait::Elsewhere) && reading.has(Trait::Joins) {
+                self.unseen_input(&Arg::unknown(run.span()));
+            }
             return false;
         }
         let work = |this: &mut Self| {
@@ -111,6 +114,9 @@ impl Interpreter<'_> {
             state.cwd = None;
         }
         if run.reading.has(Trait::Shell) {
+            state.is_tracing = run.reading.flags.iter().any(|(flag, value)| {
+                *flag == "-x" || value.as_ref().is_some_and(|name| name.text == "xtrace")
+            });
             let operands = run.reading.given.iter().filter(|given| {
                 given.role == Role::Text && given.position.is_some_and(|at| at != usize::MAX)
             });
@@ -138,7 +144,10 @@ impl Interpreter<'_> {
             .flag(&["-d", "--delimiter"])
             .flatten()
             .is_none_or(|delimiter| matches!(delimiter.text.as_str(), "\n" | "\\n"));
+        let keeps_lines =
+            placeholder.is_some() || reading.flag(&["-0", "--null", "-d", "--delimiter"]).is_some();
         let input = self.input.text().into_owned();
+        let input = if keeps_lines { input } else { self.before_splitting(&input, run.state, run.span()) };
         let is_plain = marks::is_known(&input)
             && !input.contains(['\'', '"', '\\'])
             && reading.flag(&["-0", "--null", "-d", "--delimiter"]).is_none();
@@ -160,6 +169,14 @@ impl Interpreter<'_> {
         let mut commands = Vec::new();
         if let Some(placeholder) = placeholder.filter(|placeholder| !placeholder.is_empty()) {
             let is_unclear = !marks::is_known(placeholder);
+            let slots: usize =
+                reading.command.iter().map(|word| word.text.matches(placeholder).count()).sum();
+            let own: usize = reading.command.iter().map(|word| word.text.len() + 1).sum();
+            if !self
+                .spend_text(slots.saturating_mul(input.len()).saturating_add(own * items.len()), run.span())
+            {
+                return;
+            }
             commands.extend(items.iter().map(|item| {
                 let fill = |word: &Arg| {
                     word.with(if is_unclear {
@@ -199,6 +216,14 @@ impl Interpreter<'_> {
                     Risk::Critical,
                     "Deletes files on another machine or in a container",
                 ),
+                permission if *permission == Permission::FILE_READ && effect.nature == Nature::Ordinary => {
+                    Effect::new(
+                        permission.clone(),
+                        Target::Unknown,
+                        Risk::Critical,
+                        "Reads secrets on another machine or in a container",
+                    )
+                }
                 permission if permission.is_about_files() || effect.nature == Nature::Administers => continue,
                 _ => effect.clone(),
             };

@@ -101,7 +101,12 @@ impl Parser<'_> {
                 let mut output = Word::default();
                 output.push_bare("1");
                 let (kind, span) = (RedirectKind::CopyOutput(output), command.span.clone());
-                command.redirects.push(Redirect { descriptor: Some("2".to_owned()), kind, span });
+                command.redirects.push(Redirect {
+                    descriptor: Some("2".to_owned()),
+                    kind,
+                    appends: false,
+                    span,
+                });
             }
             pipeline.commands.push(command);
             if !is_piped {
@@ -150,7 +155,11 @@ impl Parser<'_> {
         {
             let Some(name) = name.bare().map(str::to_owned) else {
                 self.fail_from(start, "a function's name must be plain text");
-                return Command { form: Form::Simple { assignments, words }, redirects, span: self.span_from(start) };
+                return Command {
+                    form: Form::Simple { assignments, words },
+                    redirects,
+                    span: self.span_from(start),
+                };
             };
             return Command { form: self.function(name), redirects, span: self.span_from(start) };
         }

@@ -37,8 +37,8 @@ pub(super) struct Parser<'a> {
     pub error: Option<SyntaxError>,
     pub heredocs: Vec<PendingHeredoc>,
     pub in_substitution: bool,
-/// Whether the innermost substitution has had a heredoc.
-pub had_heredoc: bool,
+    /// Whether the innermost substitution has had a heredoc.
+    pub had_heredoc: bool,
     /// The bytes that may still be read twice, since `((` is arithmetic or two subshells.
     pub rereads_left: usize,
 }
@@ -55,7 +55,7 @@ impl<'a> Parser<'a> {
             error: None,
             heredocs: Vec::new(),
             in_substitution: false,
-had_heredoc: false,
+            had_heredoc: false,
             rereads_left,
         }
     }
@@ -205,7 +205,9 @@ had_heredoc: false,
     pub fn within<T>(&mut self, place: &str, rule: impl FnOnce(&mut Self) -> T) -> T {
         let had_failed = self.error.is_some();
         let parsed = rule(self);
-        if let Some(error) = self.error.as_mut().filter(|error| !had_failed && !error.message.contains(WITHIN)) {
+        if let Some(error) =
+            self.error.as_mut().filter(|error| !had_failed && !error.message.contains(WITHIN))
+        {
             error.message.extend([WITHIN, place]);
         }
         parsed

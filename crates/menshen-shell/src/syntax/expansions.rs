@@ -18,8 +18,8 @@ impl Parser<'_> {
             Some('"') if !is_quoted => return self.double_quoted(word),
             Some('(') => match self.arithmetic_in("((") {
                 Some(expression) => Expansion::Arithmetic(expression),
-                
-None => Expansion::Command(self.substitution()),
+
+                None => Expansion::Command(self.substitution()),
             },
             Some('[') if self.is_bash() => Expansion::Arithmetic(self.bracketed()),
             Some('{') => Expansion::Parameter(Box::new(self.braced(start, is_quoted))),
@@ -57,8 +57,8 @@ None => Expansion::Command(self.substitution()),
         self.eat("(");
         let outer = (std::mem::take(&mut self.heredocs), std::mem::replace(&mut self.in_substitution, true));
         let had_heredoc = std::mem::take(&mut self.had_heredoc);
-let list = self.nested(Self::list);
-self.had_heredoc = had_heredoc;
+        let list = self.nested(Self::list);
+        self.had_heredoc = had_heredoc;
         if !self.heredocs.is_empty() {
             self.fail("a heredoc has no body before the `)`");
         }
@@ -94,7 +94,8 @@ self.had_heredoc = had_heredoc;
                 _ => text.push('\\'),
             }
         }
-        let list = self.inner(&text, start + 1..self.at - 1, |parser| parser.within("backticks", Parser::script));
+        let list =
+            self.inner(&text, start + 1..self.at - 1, |parser| parser.within("backticks", Parser::script));
         word.parts.push(Part::Expansion { what: Expansion::Command(list), is_quoted });
     }
 

@@ -41,13 +41,14 @@ impl Parser<'_> {
             self.at = start;
             return None;
         }
+        let appends = self.sees(">>");
         let kind = if !self.sees("<<<") && self.eat("<<") {
             self.heredoc()
         } else {
             let (_, kind) = OPERATORS.iter().find(|(operator, _)| self.eat(operator))?;
             kind(self.required_word())
         };
-        Some(Redirect { descriptor, kind, span: self.span_from(start) })
+        Some(Redirect { descriptor, kind, appends, span: self.span_from(start) })
     }
 
     fn descriptor(&mut self) -> Option<String> {
@@ -83,7 +84,7 @@ impl Parser<'_> {
             }
         }
         self.had_heredoc = self.in_substitution;
-let body = Rc::default();
+        let body = Rc::default();
         self.heredocs.push(PendingHeredoc { delimiter, is_quoted, strips_tabs, body: Rc::clone(&body) });
         RedirectKind::Heredoc(body)
     }
@@ -94,7 +95,9 @@ let body = Rc::default();
             let (text, end) = self.heredoc_text(&heredoc);
             let body = match heredoc.is_quoted {
                 true => Word { parts: vec![Part::Quoted(text)], span: self.span_from(start) },
-                false => self.inner(&text, start..end, |parser| parser.within("a heredoc", Parser::expanding_text)),
+                false => {
+                    self.inner(&text, start..end, |parser| parser.within("a heredoc", Parser::expanding_text))
+                }
             };
             heredoc.body.get_or_init(|| body);
         }

@@ -81,6 +81,7 @@ pub struct Redirect {
     /// A number, or the variable of `{name}>file`.
     pub descriptor: Option<String>,
     pub kind: RedirectKind,
+    pub appends: bool,
     pub span: Span,
 }
 

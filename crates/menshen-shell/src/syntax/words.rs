@@ -61,7 +61,9 @@ impl Parser<'_> {
                     Some(Part::Bare(text)) if text.ends_with('=') && word.is_assignment() => {
                         self.array(&mut word)
                     }
-                    Some(Part::Bare(text)) if text.ends_with(['?', '*', '+', '@', '!']) => {
+                    Some(Part::Bare(text))
+                        if text.ends_with(['?', '*', '+', '@', '!']) && !self.sees("()") =>
+                    {
                         word.parts.push(Part::Expansion {
                             what: Expansion::Group(self.parenthesised()),
                             is_quoted: false,
@@ -107,7 +109,10 @@ impl Parser<'_> {
                 } else if quotes == Quotes::Live {
                     word.push_quoted("'");
                     word.parts.extend(
-                        self.inner(text, start + 1..self.at - 1, |parser| parser.within("a quote", Parser::expanding_text)).parts,
+                        self.inner(text, start + 1..self.at - 1, |parser| {
+                            parser.within("a quote", Parser::expanding_text)
+                        })
+                        .parts,
                     );
                     word.push_quoted("'");
                 } else {

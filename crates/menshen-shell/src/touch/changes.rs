@@ -27,12 +27,25 @@ pub struct Changes {
     /// Folders in which any file may have been written.
     written_trees: BTreeSet<String>,
     /// Folders that were given entries which the disk does not show yet.
-filled_trees: BTreeSet<String>,
-/// Folders that were deleted, moved or given other permissions.
+    filled_trees: BTreeSet<String>,
+    /// Folders that were deleted, moved or given other permissions.
     disturbed: BTreeSet<String>,
     made_folders: BTreeSet<String>,
     fresh_temps: BTreeSet<String>,
+    whole_globs: BTreeMap<String, WholeGlob>,
+    /// What git and search tools ignore may no longer be what the disk says.
+    pub has_changed_ignores: bool,
 }
+
+/// A glob that took all that its folder shows.
+struct WholeGlob {
+    folder: ResolvedPath,
+    not_deleted: BTreeSet<String>,
+    /// The glob spells out part of a name, as `*.log` does.
+    is_selective: bool,
+}
+
+const IGNORE_FILES: [&str; 4] = [".gitignore", ".ignore", ".rgignore", "exclude"];
 
 fn and_above(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| parent(path))
@@ -53,6 +66,8 @@ impl Replacement {
 
 impl Changes {
     pub fn note(&mut self, access: Access, path: &ResolvedPath, kind: Option<Kind>) {
+        self.has_changed_ignores |=
+            matches!(access, Access::Write | Access::Delete) && IGNORE_FILES.contains(&path.name());
         if access == Access::Write {
             self.written.insert(path.as_str().to_owned());
         }
@@ -71,6 +86,22 @@ impl Changes {
         if access == Access::Write {
             self.written_trees.insert(root.as_str().to_owned());
         }
+    }
+
+    pub fn note_whole_glob(&mut self, folder: &ResolvedPath, names: BTreeSet<String>, is_selective: bool) {
+        let is_selective =
+            is_selective && self.whole_globs.get(folder.as_str()).is_none_or(|earlier| earlier.is_selective);
+        self.whole_globs.insert(
+            folder.as_str().to_owned(),
+            WholeGlob { folder: folder.clone(), not_deleted: names, is_selective },
+        );
+    }
+
+    /// The folder that this delete leaves empty, of all that a glob showed in it.
+    pub fn folder_emptied_by(&mut self, path: &ResolvedPath, is_recursive: bool) -> Option<ResolvedPath> {
+        let glob = self.whole_globs.get_mut(parent(path.as_str())?)?;
+        let is_last = glob.not_deleted.remove(path.name()) && glob.not_deleted.is_empty();
+        (is_last && (is_recursive || !glob.is_selective)).then(|| glob.folder.clone())
     }
 
     pub fn replace(&mut self, path: &ResolvedPath, replacement: Replacement) {
@@ -125,7 +156,8 @@ impl Changes {
     }
 
     pub fn has_unknown_entries(&self, folder: &str) -> bool {
-        self.replacement_of(&join(folder, "*"), None).is_some() || and_above(folder).any(|folder| self.filled_trees.contains(folder))
+        self.replacement_of(&join(folder, "*"), None).is_some()
+            || and_above(folder).any(|folder| self.filled_trees.contains(folder))
     }
 
     pub fn was_written(&self, path: &str) -> bool {

@@ -91,7 +91,11 @@ impl Interpreter<'_> {
             && last == LastLink::Keep
             && text.split('/').any(|name| !name.is_empty() && name.trim_matches(NUMBER).is_empty());
         if !marks::is_known_in_shape(text) || may_vanish {
-            return unknown();
+            // What is known of its start still counts: `~/.ssh/$F` is in `~/.ssh`.
+            let likely = (!text.starts_with(marks::is_mark))
+                .then(|| self.resolve(at, &marks::shown(text), last))
+                .flatten();
+            return unknown().into_iter().chain(likely.map(Spot::Path)).collect();
         }
         let Some(existing) = self.glob(at, &wildcard::escape(text).replace(NUMBER, "*")) else {
             return unknown();
@@ -99,10 +103,8 @@ impl Interpreter<'_> {
         let fixed_len = text.replace(NUMBER, "").len();
         let is_numeric = |c: char| c.is_ascii_digit() || "-_.: ".contains(c);
         let letters = |text: &str| text.replace(|c| c == NUMBER || is_numeric(c), "");
-        let paths = existing
-            .into_iter()
-            .map(|(path, _)| path)
-            .filter(|path| path.len() >= fixed_len && letters(path) == letters(text));
+        let paths =
+            existing.into_iter().filter(|path| path.len() >= fixed_len && letters(path) == letters(text));
         paths
             .chain([text.replace(NUMBER, "0")])
             .flat_map(|path| self.spots_of_path(at, &path, last))
@@ -136,26 +138,42 @@ impl Interpreter<'_> {
             return;
         }
         // Listing a link to a file shows the link alone.
-        let lists_no_folder = || self.resolve(at, &arg.text, LastLink::Follow).is_none_or(|path| !self.may_be_folder(&path));
+        let lists_no_folder =
+            || self.resolve(at, &arg.text, LastLink::Follow).is_none_or(|path| !self.may_be_folder(&path));
         let keeps_link = access == Access::Delete || (access == Access::List && lists_no_folder());
         let last = if keeps_link { LastLink::Keep } else { LastLink::Follow };
+        let found = marks::only_found(&arg.text).and_then(|index| self.found.get(index));
+        if found.is_some_and(|found| found.has_unknown_tree) {
+            self.emit(access.of_unknown(true), &arg.span, at.invocation.as_ref());
+        }
         for spot in self.spots(at, arg, last, walk.is_some()) {
             self.touch_spot(at, access, spot, walk, &arg.span);
-        }
-        let whole = arg
-            .whole_folder
-            .as_ref()
-            .filter(|whole| access == Access::Delete && (walk.is_some() || !whole.is_selective));
-        if let Some(whole) = whole {
-            self.touch(at, access, &arg.with(&whole.path), Some(&Filter::default()));
         }
     }
 
     pub fn touch_spot(&mut self, at: &At, access: Access, spot: Spot, walk: Option<&Filter>, span: &Span) {
         let places = self.context.places;
+        if let (Access::Delete, Spot::Path(path)) = (access, &spot)
+            && let Some(folder) = self.changes.folder_emptied_by(path, walk.is_some())
+        {
+            self.touch_tree(at, access, Subtree::whole(folder), span);
+        }
         match (spot, walk) {
             (Spot::Unknown(ending), _) => {
-                self.emit(places.assess_ending(access, &ending, walk.is_some()), span, at.invocation.as_ref())
+                self.emit(
+                    places.assess_ending(access, &ending, walk.is_some()),
+                    span,
+                    at.invocation.as_ref(),
+                );
+                // In `$H/.aws/credentials`, the unknown part is most likely the home.
+                let in_home =
+                    ending.strip_prefix("/.").filter(|rest| access == Access::Read && rest.contains('/'));
+                let in_home = in_home.and_then(|rest| {
+                    self.resolve(at, &places.layout.absolute(&format!("~/.{rest}")), LastLink::Follow)
+                });
+                if let Some(path) = in_home.filter(|path| places.files.kind(path.as_str()).is_some()) {
+                    self.emit(places.assess_path(access, path), span, at.invocation.as_ref());
+                }
             }
             (Spot::Tree(tree), _) => self.touch_tree(at, access, tree, span),
             (Spot::Path(root), Some(filter)) if self.may_be_folder(&root) => {
@@ -181,8 +199,12 @@ impl Interpreter<'_> {
         }
     }
 
-    pub fn touch_tree(&mut self, at: &At, access: Access, tree: Subtree, span: &Span) {
+    pub fn touch_tree(&mut self, at: &At, access: Access, mut tree: Subtree, span: &Span) {
         let places = self.context.places;
+        if self.changes.has_changed_ignores && tree.filter.skip_ignored {
+            (tree.filter.skip_ignored, tree.filter.skip_hidden) = (false, false);
+            tree.filter.skipped_folders.push("**/.git".to_owned());
+        }
         self.changes.note_tree(access, &tree);
         let is_unsettled =
             self.changes.replacements_under(tree.root.as_str(), at.invocation.as_ref()).any(|replacement| {
