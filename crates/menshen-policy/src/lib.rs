@@ -24,7 +24,7 @@ pub use effect::{Axis, Effect, Nature, Origin, Risk, Target};
 pub use files::{Files, ResolvedPath, Subtree};
 pub use invocation::Invocation;
 pub use permission::Permission;
-pub use places::{Access, Layout, Place, Places, Repository, Secrets};
+pub use places::{Access, FRAGILE, Layout, Place, Places, Repository, Secrets};
 pub use policy::{CODING, Layer, Policy, Standing, Tool, Use, Work};
 pub use printable::printable;
 pub use rule::Rule;

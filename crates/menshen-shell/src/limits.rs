@@ -17,6 +17,9 @@ pub const MAX_WORDS: usize = 20_000;
 /// Folder entries that one glob may look at. More count as unknown.
 pub const MAX_GLOBBED_ENTRIES: usize = 500_000;
 
+/// Folders outside the workspace whose files are taken one by one, as for `find / … | xargs mv`. More count as unknown.
+pub const MAX_OUTSIDE_FOLDERS: usize = 2_000;
+
 pub const MAX_VARIABLES: usize = 2_000;
 
 /// Different courses through a command line that are followed apart. More are merged.

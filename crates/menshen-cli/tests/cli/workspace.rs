@@ -160,6 +160,21 @@ fn a_search_meets_an_ignored_secret_that_is_tracked_or_no_longer_ignored() {
 }
 
 #[test]
+fn a_found_name_that_splits_at_a_space_counts_piece_by_piece() {
+    let home = Home::project(&[".env", "docs/a plan.md", "old notes/b.md", "odd/copy of .env", "flags/a -f"]);
+    let cases = [
+        ("find . -name '*.md' | xargs wc -l", "allow"),
+        ("find odd -type f -print0 | xargs -0 ls", "allow"),
+        ("find flags -type f | xargs ls", "ask"),
+    ];
+    home.expect("", &cases);
+    home.write("project/split/a .netrc/b", "");
+    home.write("project/.netrc/b", "");
+    let verdict = home.verdicts("", &["cat $(find split -type f)"]).remove(0);
+    assert!(verdict["effects"].to_string().contains("project/.netrc/b"), "{verdict}");
+}
+
+#[test]
 fn a_remembered_tree_still_shows_a_secret_that_is_added_later() {
     let files: Vec<_> = (0..300).map(|index| format!("d{index}/a.py")).collect();
     let home = Home::project(&files.iter().map(String::as_str).collect::<Vec<_>>());

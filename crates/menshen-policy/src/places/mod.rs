@@ -20,6 +20,9 @@ use knowledge::{
     lists_path,
 };
 
+/// A path that holds one of these falls apart when it is split into words.
+pub const FRAGILE: [char; 6] = [' ', '\t', '\n', '\'', '"', '\\'];
+
 /// The facts about a machine and an agent that no policy states.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -125,8 +128,8 @@ impl<'a> Places<'a> {
         Self { watched, ..self }
     }
 
-    /// A quicker walk, which may leave out files that neither are secrets nor have a name that a rule looks for.
-    pub(crate) fn walk_notable(
+    /// A quicker walk, which may leave out files whose names are not secrets, looked for by a rule, or [`FRAGILE`].
+    pub fn walk_notable(
         &self,
         tree: &Subtree,
         visit: &mut dyn FnMut(&Entry) -> Flow,
@@ -137,6 +140,7 @@ impl<'a> Places<'a> {
                 || SECRET_PATHS.iter().any(|path| path.rsplit('/').next() == Some(name))
                 || name.ends_with("_key")
                 || name.contains("shadow")
+                || name.contains(FRAGILE)
                 || watched.iter().any(|pattern| name_matches(pattern, name, Case::Any))
         };
         tree.walk_outline(self.files, &is_notable, visit)

@@ -125,7 +125,10 @@ impl Interpreter<'_> {
                             member.name(),
                         )
                     })),
-                    None => sources.push(source(None, &marks::UNKNOWN.to_string())),
+                    None => {
+                        self.touch_tree(&run.at, Access::Read, tree, &arg.span);
+                        sources.push(source(None, &marks::UNKNOWN.to_string()));
+                    }
                 },
             }
         }

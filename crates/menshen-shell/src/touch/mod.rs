@@ -2,6 +2,7 @@
 
 mod changes;
 mod found;
+mod pieces;
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::{env, fs};
 
 use menshen::Disk;
@@ -31,6 +32,11 @@ fn setting(name: &str, usual: usize) -> usize {
 
 pub fn seed() -> u64 {
     setting("MENSHEN_SEED", 1) as u64
+}
+
+/// A seed of its own for each thing tested, so that the programs which a machine has do not change one another's cases.
+pub fn seed_for(thing: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((seed(), thing))
 }
 
 /// How many times the usual amount of work to do.

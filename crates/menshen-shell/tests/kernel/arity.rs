@@ -47,7 +47,7 @@ fn flags_take_a_value_exactly_when_their_entry_says_so() {
         .flat_map(|subject| subject.flags().into_iter().map(move |flag| (subject, flag)))
         .collect();
     flags.retain(|(_, flag)| flag.name != "-NUM");
-    fastrand::Rng::with_seed(common::seed()).shuffle(&mut flags);
+    flags.sort_by_cached_key(|(subject, flag)| common::seed_for((&subject.spelling, flag.name)));
     let mut area = Area::new();
     let checked = flags.iter().filter_map(|(subject, flag)| faults_of(&mut area, subject, flag, &none));
     let checked: Vec<_> = checked.take(FLAGS_A_ROUND * common::rounds()).collect();

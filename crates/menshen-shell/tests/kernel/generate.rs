@@ -7,6 +7,9 @@ use crate::area::is_installed;
 use crate::common::{Entries, pick};
 use crate::words::{self, one_of};
 
+/// These look up the machine's own addresses, and a test is to touch only what it made.
+const ASK_A_NAME_SERVER: [&str; 7] = ["hostname", "last", "lsof", "netstat", "ss", "w", "who"];
+
 /// An entry under one of its names.
 pub struct Subject<'a> {
     pub spelling: String,
@@ -34,7 +37,11 @@ pub fn installed(entries: &Entries) -> Vec<Subject<'_>> {
         let aliases = program.aliases.iter().map(move |alias| format!("{parent}{alias}"));
         [name.clone()].into_iter().chain(aliases).map(|spelling| Subject { spelling, name, program })
     });
-    subjects.filter(|subject| is_installed(subject.executable())).collect()
+    subjects
+        .filter(|subject| {
+            is_installed(subject.executable()) && !ASK_A_NAME_SERVER.contains(&subject.executable())
+        })
+        .collect()
 }
 
 impl<'a> Subject<'a> {
@@ -153,13 +160,13 @@ fn lister(random: &mut Rng) -> String {
 }
 
 /// A line in which the shell or one program hands files to another.
-pub fn compound(random: &mut Rng, subjects: &[&Subject]) -> String {
+pub fn compound(random: &mut Rng, subject: &Subject) -> String {
     let worker = one_of(
         random,
         "cat|wc -l|grep word|grep -r word|rm|rm -rf|touch|chmod u+x|sed -i s/word/x/|sed -i.bak p|cp -t empty|\
          mv -n -t empty|gzip|tar cf new.tar|head -n1",
     );
-    let simple = pick(random, subjects).command(random);
+    let simple = subject.command(random);
     let (file, folder, new) = (words::file(random), words::folder(random), words::new_file(random));
     match random.u8(..14) {
         0 | 1 => format!("{} | xargs {} {worker}", lister(random), one_of(random, "|-r|-n1")),

@@ -81,9 +81,10 @@ impl Trial {
 
 /// Tries every installed entry that is wanted, and counts those that reached an outcome.
 fn try_entries(trial: &mut Trial, is_wanted: fn(&Subject) -> bool) -> impl Fn(Outcome) -> usize + use<> {
-    let (table, mut random) = (common::built_in_entries(), Rng::with_seed(common::seed()));
+    let table = common::built_in_entries();
     let mut best = Vec::new();
     for subject in generate::installed(&table).into_iter().filter(is_wanted) {
+        let mut random = Rng::with_seed(common::seed_for(&subject.spelling));
         let share = if subject.takes_files() { 2 + subject.program.flags.len() / 2 } else { 1 };
         let (wanted, mut outcomes) = (share * common::rounds(), Vec::new());
         // Random words often make a program fail. Such a run is checked too, but earns another.
@@ -122,12 +123,13 @@ fn each_git_subcommand_does_only_what_its_entry_predicts() {
 #[test]
 fn files_handed_from_one_command_to_another_are_predicted() {
     let (table, mut trial) = (common::built_in_entries(), Trial::default());
-    let mut random = Rng::with_seed(common::seed());
     let subjects = generate::installed(&table);
-
     let subjects: Vec<_> = subjects.iter().filter(|subject| subject.takes_files()).collect();
-    for _ in 0..300 * common::rounds() {
-        trial.run_one_of(|| generate::compound(&mut random, &subjects));
+    for number in 0..300 * common::rounds() {
+        let mut random = Rng::with_seed(common::seed_for(number));
+        let subject =
+            subjects.iter().min_by_key(|subject| common::seed_for((number, &subject.spelling))).unwrap();
+        trial.run_one_of(|| generate::compound(&mut random, subject));
     }
     trial.finish();
     assert!(trial.touched >= 60);
