@@ -12,6 +12,7 @@ const STATIC: [&str; 8] = ["c", "dl", "gcc", "gcc_eh", "m", "pthread", "rt", "ut
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=MENSHEN_LINK_DYNAMICALLY");
+    println!("cargo::rerun-if-changed=hot-code.ld");
     let target = env::var("TARGET").unwrap_or_default();
     let is_native_glibc = target.ends_with("-linux-gnu") && env::var("HOST").is_ok_and(|host| host == target);
     let is_wanted = is_native_glibc && env::var_os("MENSHEN_LINK_DYNAMICALLY").is_none();
@@ -25,7 +26,22 @@ fn main() -> io::Result<()> {
     for argument in [&format!("-L{}", folder.display()), "-static", "-no-pie"] {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
+    if links_with_rust_lld(&target) {
+        println!("cargo::rustc-link-arg-bins=-T{}/hot-code.ld", env!("CARGO_MANIFEST_DIR"));
+    }
     Ok(())
+}
+
+/// Other linkers reject `hot-code.ld`, or take minutes over its patterns.
+fn links_with_rust_lld(target: &str) -> bool {
+    let has_own_linker = env::var_os("RUSTC_LINKER").is_some()
+        || env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
+    let is_shipped = || {
+        let output = Command::new(env::var_os("RUSTC")?).args(["--print", "sysroot"]).output().ok()?;
+        let sysroot = String::from_utf8(output.stdout).ok()?;
+        Some(Path::new(sysroot.trim()).join(format!("lib/rustlib/{target}/bin/gcc-ld")).exists())
+    };
+    target == "x86_64-unknown-linux-gnu" && !has_own_linker && is_shipped() == Some(true)
 }
 
 /// Some distributions do not install the static libraries, and the binary is then linked as usual.
