@@ -25,6 +25,8 @@ fn furnished() -> Home {
     home.write("project/.gitignore", "build/\nnode_modules/\n.env\n.env.local\n");
     home.link("project/notes-link", ".ssh/id_ed25519");
     home.link("project/outside", "other-project");
+    // Without a repository of its own, the other project would belong to whichever one the tests run in.
+    home.git("init -q ../other-project");
     ["init -q", "add .", "commit -qm Start"].into_iter().for_each(|step| home.git(step));
     home
 }
