@@ -21,6 +21,7 @@ pub use examples::{ExampleFailure, check_examples};
 pub use literal_data::literal_data;
 use menshen_policy::program::Program;
 use menshen_policy::{Effect, Invocation, Places};
+pub use programs::flags;
 pub use tools::{
     Search, describe_mention, describe_patch, describe_path, describe_search, describe_url, fixed_folder,
 };

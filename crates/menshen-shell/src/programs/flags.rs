@@ -33,7 +33,10 @@ pub fn declared(program: &Program) -> impl Iterator<Item = Flag<'_>> {
 }
 
 /// The flags with their attached values, and whether that is surely all that the word means.
-pub fn flags_in<'a, 'w>(programs: &[&'a Program], word: &'w str) -> (Vec<(Flag<'a>, Option<&'w str>)>, bool) {
+pub(super) fn flags_in<'a, 'w>(
+    programs: &[&'a Program],
+    word: &'w str,
+) -> (Vec<(Flag<'a>, Option<&'w str>)>, bool) {
     let all = || programs.iter().copied().flat_map(declared);
     let named = |name: &str| all().find(|flag| flag.name == name);
     let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));

@@ -4,7 +4,7 @@ mod arguments;
 mod beside;
 mod files;
 mod find;
-mod flags;
+pub mod flags;
 mod git;
 mod git_config;
 mod languages;

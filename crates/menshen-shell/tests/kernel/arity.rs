@@ -2,10 +2,11 @@
 //! Given last, a flag that needs a value makes the program say so.
 
 use menshen_policy::program::Role;
+use menshen_shell::flags::{Flag, Takes};
 
 use crate::area::Area;
 use crate::common::{self, Entries};
-use crate::generate::{Flag, Subject, Takes, installed};
+use crate::generate::{Subject, installed};
 use crate::prediction::Prediction;
 use crate::trace::observe;
 

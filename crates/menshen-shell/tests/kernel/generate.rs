@@ -1,7 +1,8 @@
 //! Makes commands: one program from its entry, or several joined by pipes, `find -exec`, redirects and `cd`.
 
 use fastrand::Rng;
-use menshen_policy::program::{Meaning, Program, Role, Trait};
+use menshen_policy::program::{Program, Role, Trait};
+use menshen_shell::flags::{Flag, Takes, declared};
 
 use crate::area::is_installed;
 use crate::common::{Entries, pick};
@@ -15,20 +16,6 @@ pub struct Subject<'a> {
     pub spelling: String,
     pub name: &'a str,
     pub program: &'a Program,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Takes {
-    Nothing,
-    Value,
-    AttachedValue,
-}
-
-#[derive(Clone, Copy)]
-pub struct Flag<'a> {
-    pub name: &'a str,
-    pub takes: Takes,
-    pub meaning: Option<&'a Meaning>,
 }
 
 pub fn installed(entries: &Entries) -> Vec<Subject<'_>> {
@@ -55,21 +42,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn flags(&self) -> Vec<Flag<'a>> {
-        let program = self.program;
-        let lists =
-            program.flags.iter().map(|(names, meaning)| (names, meaning.value.is_some(), Some(meaning)));
-        let lists = lists.chain([(&program.switches, false, None), (&program.options, true, None)]);
-        let flags = lists.flat_map(|(names, has_value, meaning)| {
-            names.split_whitespace().map(move |name| {
-                match name.strip_suffix('?').filter(|bare| *bare != "-") {
-                    Some(name) => Flag { name, takes: Takes::AttachedValue, meaning },
-                    None => {
-                        Flag { name, takes: if has_value { Takes::Value } else { Takes::Nothing }, meaning }
-                    }
-                }
-            })
-        });
-        flags.collect()
+        declared(self.program).collect()
     }
 
     pub fn command(&self, random: &mut Rng) -> String {
@@ -81,7 +54,7 @@ impl<'a> Subject<'a> {
             let from = if weighty.is_empty() || random.bool() { &all } else { &weighty };
             let Some(flag) = random.choice(from) else { break };
             slots = flag.meaning.and_then(|meaning| meaning.operands.as_deref()).unwrap_or(slots);
-            flags.push(flag.spelled(random));
+            flags.push(spelled(flag, random));
         }
         let is_short = |flag: &String| flag.starts_with('-') && !flag.starts_with("--");
         if let [first, second, ..] = flags.as_slice()
@@ -115,20 +88,18 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl Flag<'_> {
-    fn spelled(&self, random: &mut Rng) -> String {
-        let name = self.name.replace("-NUM", "-2");
-        let value = words::in_role(random, self.meaning.and_then(|it| it.value).unwrap_or(Role::Text), &name);
-        let attached = format!("{name}{}{value}", if name.starts_with("--") { "=" } else { "" });
-        match self.takes {
-            Takes::Value if self.meaning.is_some_and(|meaning| meaning.named) => {
-                format!("{name} word {value}")
-            }
-            Takes::Value if random.bool() => format!("{name} {value}"),
-            Takes::Value => attached,
-            Takes::AttachedValue if random.bool() => attached,
-            _ => name,
+fn spelled(flag: &Flag, random: &mut Rng) -> String {
+    let name = flag.name.replace("-NUM", "-2");
+    let value = words::in_role(random, flag.meaning.and_then(|it| it.value).unwrap_or(Role::Text), &name);
+    let attached = format!("{name}{}{value}", if name.starts_with("--") { "=" } else { "" });
+    match flag.takes {
+        Takes::Value if flag.meaning.is_some_and(|meaning| meaning.named) => {
+            format!("{name} word {value}")
         }
+        Takes::Value if random.bool() => format!("{name} {value}"),
+        Takes::Value => attached,
+        Takes::AttachedValue if random.bool() => attached,
+        _ => name,
     }
 }
 
