@@ -52,6 +52,15 @@ pub struct DecisionEntry {
     /// Rules that would have allowed the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Value>,
+    /// The part of the reason that the caller was not told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The request for approval that the call made, used or met.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    /// Why the agent said that it made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_claim: Option<String>,
 }
 
 /// How a call ended. It shares its `request_id` with the decision.
@@ -65,6 +74,12 @@ pub struct OutcomeEntry {
     pub outcome: String,
     pub duration_ms: Option<u64>,
     pub result: ResultSummary,
+    /// The filtered result of a sensitive tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+    /// Why a tool that Menshen ran failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 /// A change that a person made to Menshen.

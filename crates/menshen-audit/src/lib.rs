@@ -25,6 +25,6 @@ pub use id::new_request_id;
 pub use jiff::Timestamp;
 pub use log::Log;
 pub use records::{Record, Records};
-pub use redact::Redactor;
+pub use redact::{Redactor, find_secrets};
 pub use summary::ResultSummary;
 pub use verify::Verified;

@@ -6,7 +6,6 @@ mod hook;
 mod host;
 mod install;
 mod output;
-mod text_file;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -16,7 +15,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use menshen::{Gate, Machine};
 
-use crate::commands::{allow, audit, check, init, mode, policy, trust};
+use crate::commands::{allow, audit, check, init, key, mode, policy, role, serve, session, trust, user};
 use crate::host::Host;
 use crate::install::Scope;
 
@@ -52,9 +51,25 @@ enum Command {
     Init(init::Options),
     /// Accept the allow rules and tools of this workspace's menshen.toml
     Trust(trust::Options),
-    /// Check, test or show the policy
+    /// Check, test, show or change the policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Open the HTTP API
+    Serve(serve::Options),
+    /// Add, change or list people
+    #[command(subcommand)]
+    User(user::Command),
+    /// Grant or revoke a role's permission
+    #[command(subcommand)]
+    Role(role::Command),
+    /// Print a token with which an agent acts for a user
+    Token(session::TokenOptions),
+    /// List, end or change agents' sessions
+    #[command(subcommand)]
+    Session(session::Command),
+    /// Manage service keys, and the key that signs tokens
+    #[command(subcommand)]
+    Key(key::Command),
     /// Read or verify the log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -118,6 +133,12 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Init(options) => init::run(&gate()?, &options),
         Command::Trust(options) => trust::run(&gate()?, &options),
         Command::Policy(command) => policy::run(&gate()?, &command),
+        Command::Serve(options) => serve::run(&gate()?, options),
+        Command::User(command) => user::run(&gate()?.local_admin(), command),
+        Command::Role(command) => role::run(&gate()?.local_admin(), &command),
+        Command::Token(options) => session::token(&gate()?, options),
+        Command::Session(command) => session::run(&gate()?, command),
+        Command::Key(command) => key::run(&gate()?.local_admin(), command),
         Command::Audit(command) => audit::run(gate()?.log(), command),
         Command::Hook { host, event } => Ok(hook::run(host, event.as_deref(), policy)),
     }

@@ -8,6 +8,7 @@ mod document;
 mod effect;
 pub mod files;
 mod invocation;
+mod limit;
 mod permission;
 mod places;
 mod policy;
@@ -18,13 +19,17 @@ mod vocabulary;
 pub mod wildcard;
 
 pub use caller::{Caller, Mode, User};
-pub use decision::{Decision, Ground, Remedy, Request, Ruling, Verdict, decide};
-pub use document::{Document, MAX_POLICY_BYTES, PolicyError, Source, Test, did_you_mean};
+pub use decision::{Decision, Grant, Ground, Remedy, Request, Ruling, Verdict, decide};
+pub use document::{Document, MAX_POLICY_BYTES, Period, PolicyError, Provider, Source, Test, did_you_mean};
 pub use effect::{Axis, Effect, Nature, Origin, Risk, Target};
 pub use files::{Files, ResolvedPath, Subtree};
 pub use invocation::Invocation;
+pub use limit::{Amount, Charge, Per};
 pub use permission::Permission;
 pub use places::{Access, FRAGILE, Layout, Place, Places, Repository, Secrets};
-pub use policy::{CODING, Layer, Policy, Standing, Tool, Use, Work};
+pub use policy::{
+    ADMIN, Backend, CODING, Endpoint, Fact, Layer, Mask, Method, Policy, ResultFilter, Standing, Template,
+    TextMask, Tool, ToolAccess, Use, Work,
+};
 pub use printable::printable;
 pub use rule::Rule;

@@ -1,13 +1,16 @@
 //! Permissions, such as `file:read`, and the patterns by which roles and rules name them.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Axis;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Permission(Cow<'static, str>);
 
 impl Permission {
@@ -22,6 +25,8 @@ impl Permission {
     pub const DB_WRITE: Self = Self(Cow::Borrowed("db:write"));
     pub const DB_SCHEMA: Self = Self(Cow::Borrowed("db:schema"));
     pub const TOOL_CALL: Self = Self(Cow::Borrowed("tool:call"));
+    /// Lets a person administer Menshen over the network. It is never an effect.
+    pub const MENSHEN_ADMIN: Self = Self(Cow::Borrowed("menshen:admin"));
 
     pub const BUILT_IN: &[Self] = &[
         Self::FILE_READ,
@@ -64,6 +69,12 @@ impl Permission {
             "file:write" | "file:delete" => Axis::Edit,
             _ => Axis::External,
         }
+    }
+
+    /// Those of `known` that a pattern stands for.
+    pub(crate) fn among<'a>(known: &'a BTreeSet<Self>, pattern: &'a str) -> impl Iterator<Item = &'a Self> {
+        let first = Self(pattern.trim_end_matches('*').to_owned().into());
+        known.range(first..).take_while(move |permission| permission.matches(pattern))
     }
 
     /// Whether a pattern (`*`, `area:*` or a whole name) stands for this permission.

@@ -1,6 +1,7 @@
-//! What a door hands to the gate, and what it gets back.
+//! What a door hands to the gate.
 
-use menshen_policy::{Mode, User, Verdict};
+use menshen_policy::{Mode, User};
+use menshen_store::Issuer;
 use serde_json::{Map, Value};
 
 /// What the model asked for.
@@ -18,6 +19,8 @@ pub struct Call {
     pub is_bookkeeping: bool,
     /// Ties a later report of the outcome to this call.
     pub key: Option<String>,
+    /// Why the agent says that it makes the call. It is shown and recorded, and decides nothing.
+    pub claim: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +29,8 @@ pub enum Who {
     Local(Option<String>),
     /// Someone whom the program that embeds the gate vouches for.
     Given(User),
+    /// Someone whose credential is not good. The call is refused, on the record.
+    Unproven { name: String, reason: String },
 }
 
 /// Who calls and for whom. It comes from the host or the embedding program, never from the call.
@@ -35,6 +40,8 @@ pub struct Identity {
     pub agent: Option<String>,
     pub session: Option<String>,
     pub mode: Mode,
+    /// Of the session, where a token stands for one.
+    pub issuer: Option<Issuer>,
 }
 
 /// What a door can do with an answer.
@@ -45,50 +52,20 @@ pub struct Door {
     pub can_ask: bool,
     /// If Menshen says nothing, the host prompts by itself or runs the call in its own sandbox.
     pub guards_by_itself: bool,
+    /// An ask becomes a request in the store, which a person answers elsewhere.
+    pub has_inbox: bool,
 }
 
-#[derive(Debug)]
-#[must_use]
-pub enum Authorization {
-    Permit(Permit),
-    /// Menshen has no objection of its own, and leaves the call to the host's settings.
-    Deferred,
-    Ask(Held),
-    Refused(Held),
-}
-
-/// Leave to run one call. Only the gate makes one, and only once the record is written.
-#[derive(Debug)]
-pub struct Permit {
-    pub(crate) subject: crate::record::Subject,
-    pub(crate) verdict: Verdict,
-    pub(crate) granted: std::time::Instant,
-}
-
-impl Permit {
-    pub fn request_id(&self) -> &str {
-        &self.subject.request_id
-    }
-
-    pub fn verdict(&self) -> &Verdict {
-        &self.verdict
-    }
-}
-
-#[derive(Debug)]
-pub struct Held {
-    pub request_id: String,
-    /// Its decision is `ask` too where the door could not ask.
-    pub verdict: Verdict,
-    /// Whether `menshen allow` can write rules that let this call through.
-    pub has_remedy: bool,
+impl Door {
+    pub const WITH_INBOX: Self =
+        Self { is_hook: false, can_ask: false, guards_by_itself: false, has_inbox: true };
 }
 
 #[derive(Clone, Debug)]
-pub struct Outcome<'a> {
+pub struct Outcome<R = Value> {
     pub is_success: bool,
-    /// Only its size, field names and hash are recorded.
-    pub result: &'a Value,
+    /// Or the error. Only its size, field names and hash are recorded, unless the tool is sensitive.
+    pub result: R,
     /// Without it, the time since the decision is recorded.
     pub duration_ms: Option<u64>,
 }

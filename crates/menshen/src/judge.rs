@@ -4,14 +4,17 @@
 use std::borrow::Cow;
 
 use menshen_policy::{
-    Caller, Effect, Files, Ground, Layout, Places, Policy, Request, Verdict, Work, decide, did_you_mean,
-    printable,
+    Caller, Decision, Effect, Files, Grant, Ground, Layout, Places, Policy, Request, Tool, Verdict, Work,
+    decide, did_you_mean, printable,
 };
 use menshen_shell::Context;
 use serde_json::{Map, Value};
 
 use crate::Call;
 use crate::describe::{administration, effects_of, undeclared};
+
+/// A longer name is not compared with every tool's.
+const MAX_SUGGESTED_FOR: usize = 128;
 
 pub(crate) struct Judge<'a> {
     pub policy: &'a Policy,
@@ -21,72 +24,131 @@ pub(crate) struct Judge<'a> {
     pub now: i64,
 }
 
-/// A call's effects, and its arguments with their defaults.
-pub(crate) struct Described<'c> {
-    tool: &'c str,
-    args: Cow<'c, Map<String, Value>>,
-    effects: Vec<Effect>,
+/// What a call is about, apart from its effects.
+pub(crate) struct Described<'a> {
+    pub name: &'a str,
+    pub tool: Option<&'a Tool>,
+    /// With their defaults, and the bound ones.
+    pub args: Cow<'a, Map<String, Value>>,
+    /// Empty until the gate has gathered them.
+    pub facts: Map<String, Value>,
 }
 
-impl Judge<'_> {
-    pub fn places(&self) -> Places<'_> {
+fn invalid(fault: String) -> Box<Verdict> {
+    Box::new(Verdict::refusal(Ground::InvalidArguments, format!("{}.", printable(&fault))))
+}
+
+impl<'a> Judge<'a> {
+    pub fn places(&self) -> Places<'a> {
         self.policy.places(self.layout, self.files)
     }
 
-    pub fn verdict(&self, caller: &Caller, call: &Call, is_hook: bool) -> Verdict {
-        let places = self.places();
-        self.describe(&places, call, is_hook)
-            .map_or_else(|refusal| *refusal, |described| self.decide(&places, caller, &described))
+    pub fn decide(
+        &self,
+        places: &Places,
+        caller: &Caller,
+        call: &Described,
+        effects: Vec<Effect>,
+        grants: &[Grant],
+    ) -> Verdict {
+        decide(self.policy, places, &Request { grants, ..self.request(caller, call) }, effects)
     }
 
-    pub fn decide(&self, places: &Places, caller: &Caller, described: &Described) -> Verdict {
-        let mut caller = caller.clone();
-        caller.user.roles = self.policy.with_inherited(&caller.user.roles);
-        let request = Request { caller: &caller, tool: described.tool, args: &described.args, now: self.now };
-        decide(self.policy, places, &request, described.effects.clone())
+    fn request<'r>(&self, caller: &'r Caller, call: &'r Described) -> Request<'r> {
+        Request { caller, tool: call.name, args: &call.args, facts: &call.facts, grants: &[], now: self.now }
     }
 
     pub fn describe<'c>(
         &self,
         places: &Places,
+        caller: &Caller,
         call: &'c Call,
         is_hook: bool,
-    ) -> Result<Described<'c>, Box<Verdict>> {
+    ) -> Result<(Described<'c>, Vec<Effect>), Box<Verdict>>
+    where
+        'a: 'c,
+    {
         let context =
             Context { places, cwd: &call.cwd, programs: self.policy.programs(), variable: self.variable };
-        let (policy, tool) = (self.policy, call.tool.as_str());
-        let invalid = |fault: String| {
-            Box::new(Verdict::refusal(Ground::InvalidArguments, format!("{}.", printable(&fault))))
-        };
+        let (policy, name) = (self.policy, call.tool.as_str());
         if let Some(fault) = &call.fault {
             return Err(invalid(fault.clone()));
         }
         // A server's tool may be declared under its own name. If a built-in tool has that name, it may do more.
         let bare =
-            tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map_or(tool, |(_, bare)| bare);
+            name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map_or(name, |(_, bare)| bare);
         let own_name = (is_hook && policy.built_in_work(bare).is_none()).then_some(bare);
-        let declared = [tool].into_iter().chain(own_name).find_map(|name| Some((name, policy.tool(name)?)));
-        let mut described = Described { tool, args: Cow::Borrowed(&call.args), effects: Vec::new() };
-        match declared {
-            Some((name, declared)) => {
-                (described.tool, described.args) = (name, declared.accept(&call.args).map_err(invalid)?);
-                described.effects =
-                    effects_of(policy, &context, name, &declared.work, &described.args).map_err(invalid)?;
-                if is_hook && matches!(declared.work, Work::Needs { .. }) {
-                    described.effects.extend(administration(policy, &context, bare, &call.args));
+        let mut described =
+            Described { name, tool: None, args: Cow::Borrowed(&call.args), facts: Map::new() };
+        let mut effects = match [name].into_iter().chain(own_name).find_map(|name| policy.named_tool(name)) {
+            Some((name, tool)) => {
+                (described.name, described.tool) = (name, Some(tool));
+                self.refuse_outsider(&context, caller, &described, tool)?;
+                described.args = tool.accept(&call.args).map_err(invalid)?;
+                self.bind(places, caller, &mut described, tool, is_hook)?;
+                let mut effects =
+                    effects_of(policy, &context, name, &tool.work, &described.args).map_err(invalid)?;
+                if is_hook && matches!(tool.work, Work::Needs { .. }) {
+                    effects.extend(administration(policy, &context, bare, &call.args));
                 }
+                effects
             }
-            None if !is_hook => {
-                let (name, help) = (printable(tool), did_you_mean(tool, policy.tool_names()));
-                return Err(Box::new(Verdict::refusal(
-                    Ground::UnknownTool,
-                    format!("The policy has no tool `{name}`: {help}"),
-                )));
+            None if !is_hook => return Err(self.unknown_tool(caller, name)),
+            None if call.is_bookkeeping => Vec::new(),
+            None => undeclared(policy, &context, name, bare, &call.args),
+        };
+        effects.iter_mut().for_each(|effect| policy.rerate(effect));
+        Ok((described, effects))
+    }
+
+    /// Someone who may not use a tool learns nothing of its arguments, and causes no look-up.
+    fn refuse_outsider(
+        &self,
+        context: &Context,
+        caller: &Caller,
+        call: &Described,
+        tool: &Tool,
+    ) -> Result<(), Box<Verdict>> {
+        let Work::Needs { permission, risk, .. } = &tool.work else { return Ok(()) };
+        let Some(ground) = self.policy.lacking(caller, permission, self.policy.rated(permission, *risk))
+        else {
+            return Ok(());
+        };
+        let mut effects =
+            effects_of(self.policy, context, call.name, &tool.work, &call.args).map_err(invalid)?;
+        effects.iter_mut().for_each(|effect| self.policy.rerate(effect));
+        Err(Box::new(Verdict::whole(context.places, caller, effects, Decision::Deny, ground)))
+    }
+
+    fn bind(
+        &self,
+        places: &Places,
+        caller: &Caller,
+        call: &mut Described,
+        tool: &Tool,
+        is_hook: bool,
+    ) -> Result<(), Box<Verdict>> {
+        let bound = tool.bound_values(self.policy, &self.request(caller, call));
+        let failed = |ground| Box::new(Verdict::whole(places, caller, Vec::new(), Decision::Deny, ground));
+        for (name, value) in bound.map_err(failed)? {
+            match (call.args.get(&name), is_hook) {
+                // A host runs the call as the model wrote it.
+                (given, true) if given != Some(&value) => {
+                    return Err(invalid(format!("The argument `{name}` must be {value}")));
+                }
+                (Some(_), false) => {
+                    return Err(invalid(format!("The tool has no argument `{name}`. Leave it out")));
+                }
+                _ => drop(call.args.to_mut().insert(name, value)),
             }
-            None if call.is_bookkeeping => {}
-            None => described.effects = undeclared(policy, &context, tool, bare, &call.args),
         }
-        described.effects.iter_mut().for_each(|effect| policy.rerate(effect));
-        Ok(described)
+        Ok(())
+    }
+
+    fn unknown_tool(&self, caller: &Caller, name: &str) -> Box<Verdict> {
+        let name = &name[..name.floor_char_boundary(MAX_SUGGESTED_FOR)];
+        let help = did_you_mean(name, self.policy.tools_of(caller).map(|(name, _)| name));
+        let reason = format!("The policy has no tool `{}`: {help}", printable(name));
+        Box::new(Verdict::refusal(Ground::UnknownTool, reason))
     }
 }

@@ -1,33 +1,54 @@
 //! Menshen judges an AI agent's tool calls. Every door hands its calls to a [`Gate`], which identifies the caller,
 //! describes the call as effects, decides, and writes the record before it answers.
 
-mod administration;
+mod access;
+mod admin;
 mod cache;
 mod call;
+mod deliberate;
 mod describe;
 mod disk;
 mod error;
 mod gate;
 mod identify;
 mod in_effect;
+mod json;
 mod judge;
+mod lease;
+mod live;
 mod machine;
 mod outlines;
+mod permit;
 mod policy_files;
 mod policy_tests;
 mod record;
+mod refusal;
+mod results;
+mod run;
+mod settle;
 mod snapshot;
 mod state;
+pub mod text_file;
+mod tools;
 
-pub use call::{Authorization, Call, Door, Held, Identity, Outcome, Permit, Who};
+pub use access::{AUDIENCE, NewSession, Principal, Tokens, Unproven, Verb, new_secret, secret_hash};
+pub use admin::{Admin, NewPerson, PersonChange};
+pub use call::{Call, Door, Identity, Outcome, Who};
 pub use describe::texts;
 pub use disk::Disk;
 pub use error::Error;
 pub use gate::Gate;
 pub use in_effect::LoadedPolicy;
+pub use json::strict_object;
+pub use live::LiveGate;
 pub use machine::Machine;
 pub use menshen_audit as audit;
 pub use menshen_policy as policy;
 pub use menshen_shell::fixed_folder;
+pub use menshen_store as store;
+pub use permit::{Authorization, Held, Permit, Receipt};
 pub use policy_files::{PolicyFile, PolicyFiles};
+pub use refusal::{ErrorType, Refusal, Success};
+pub use run::{Answer, Step};
 pub use state::State;
+pub use tools::tls_provider;

@@ -1,6 +1,7 @@
 //! What the environment says of this machine: the user, their folders, and where hosts keep their settings.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use menshen_policy::{Files, Layout, ResolvedPath};
@@ -82,6 +83,11 @@ impl Machine {
 
 /// The name is only a label. What the user may do follows from owning the state.
 pub(crate) fn os_user() -> String {
+    static NAME: LazyLock<String> = LazyLock::new(look_up_os_user);
+    NAME.clone()
+}
+
+fn look_up_os_user() -> String {
     let id = rustix::process::geteuid().as_raw().to_string();
     let accounts = fs::read_to_string("/etc/passwd").unwrap_or_default();
     let account = accounts.lines().find(|line| line.split(':').nth(2) == Some(&id));

@@ -7,7 +7,7 @@ use menshen_policy::files::{MemoryFiles, join};
 use menshen_policy::{Caller, Layer, Layout, Mode, Policy, PolicyError, Test, User, did_you_mean};
 use serde_json::Map;
 
-use crate::judge::Judge;
+use crate::judge::{Described, Judge};
 use crate::machine::text_of;
 use crate::{Call, Error};
 
@@ -48,16 +48,18 @@ fn run_one(policy: &Policy, test: &Test, home: &str) -> Result<(), (&'static str
         _ => return Err(("name", "needs either `shell` or `tool`".to_owned())),
     };
     let user = match &test.user {
-        Some(user) => {
-            User { id: user.id.clone(), roles: user.roles.clone(), attributes: user.attributes.clone() }
-        }
+        Some(user) => User { id: user.id.clone(), roles: user.roles.clone(), attributes: user.attrs.clone() },
         None => User { id: "admin".to_owned(), roles: vec!["admin".to_owned()], ..User::default() },
     };
-    if let Some(role) = user.roles.iter().find(|role| !policy.role_names().any(|known| known == *role)) {
+    if let Some(role) = user.roles.iter().find(|role| !policy.has_role(role)) {
         return Err((
             "user",
             format!("names the unknown role `{role}`: {}", did_you_mean(role, policy.role_names())),
         ));
+    }
+    let facts = || policy.tool(&tool).into_iter().flat_map(|tool| &tool.facts).map(|fact| fact.name.as_str());
+    if let Some(fact) = test.facts.keys().find(|fact| !facts().any(|known| known == *fact)) {
+        return Err(("facts", format!("names the unknown fact `{fact}`: {}", did_you_mean(fact, facts()))));
     }
 
     let mut files = MemoryFiles::default();
@@ -68,7 +70,17 @@ fn run_one(policy: &Policy, test: &Test, home: &str) -> Result<(), (&'static str
     let caller =
         Caller { user, agent: test.agent.clone(), session: None, mode: test.mode.unwrap_or(Mode::Default) };
     let is_hook = tool.starts_with("mcp__");
-    let verdict = judge.verdict(&caller, &Call { tool, args, cwd: project, ..Call::default() }, is_hook);
+    let (call, places) = (Call { tool, args, cwd: project, ..Call::default() }, judge.places());
+    let verdict = match judge.describe(&places, &caller, &call, is_hook) {
+        Ok((described, effects)) => judge.decide(
+            &places,
+            &caller,
+            &Described { facts: test.facts.clone(), ..described },
+            effects,
+            &[],
+        ),
+        Err(refusal) => *refusal,
+    };
 
     if verdict.decision != test.expect {
         return Err((

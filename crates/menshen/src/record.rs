@@ -1,13 +1,11 @@
 //! Verdicts and outcomes as audit records, with their secrets removed.
 
-use std::time::Duration;
-
-use menshen_audit::{DecisionEntry, Entry, Log, OutcomeEntry, Redactor, ResultSummary};
+use menshen_audit::{DecisionEntry, Log, OutcomeEntry, Redactor, ResultSummary};
 use menshen_policy::{Caller, Decision, Effect, Permission, Place, Places, Remedy, Risk, Target, Verdict};
 use serde_json::{Map, Value, json};
 
+use crate::Call;
 use crate::describe::{is_path_argument, texts};
-use crate::{Call, Error, Outcome};
 
 /// A glob can name thousands of files. Those that were held are listed first.
 const MAX_RECORDED_EFFECTS: usize = 100;
@@ -19,10 +17,10 @@ const TAKES_SECRET_INPUT: [&str; 4] = ["-stdin", "--with-token", "sudo -S", "pas
 #[derive(Clone, Debug)]
 pub(crate) struct Subject {
     pub request_id: String,
-    user: String,
-    agent: Option<String>,
-    session: Option<String>,
-    tool: String,
+    pub user: String,
+    pub agent: Option<String>,
+    pub session: Option<String>,
+    pub tool: String,
 }
 
 impl From<DecisionEntry> for Subject {
@@ -33,33 +31,31 @@ impl From<DecisionEntry> for Subject {
 
 impl Subject {
     pub fn new(caller: &Caller, call: &Call) -> Self {
-        let Caller { user, agent, session, .. } = caller.clone();
+        let Caller { user, agent, session, .. } = caller;
         Self {
             request_id: menshen_audit::new_request_id(),
-            user: user.id,
-            agent,
-            session,
+            user: user.id.clone(),
+            agent: agent.clone(),
+            session: session.clone(),
             tool: call.tool.clone(),
         }
     }
 
-    pub fn record_outcome(
-        self,
-        log: &Log,
-        outcome: &Outcome,
-        elapsed: Option<Duration>,
-    ) -> Result<(), Error> {
+    pub fn outcome(self, ending: &str, result: &Value, duration_ms: Option<u64>) -> OutcomeEntry {
         let Self { request_id, user, agent, session, tool } = self;
-        Ok(log.append(&Entry::Outcome(OutcomeEntry {
+        let (outcome, result) = (ending.to_owned(), ResultSummary::of(result));
+        OutcomeEntry {
             request_id,
             user,
             agent,
             session,
             tool,
-            outcome: if outcome.is_success { "success" } else { "failure" }.to_owned(),
-            duration_ms: outcome.duration_ms.or_else(|| elapsed?.as_millis().try_into().ok()),
-            result: ResultSummary::of(outcome.result),
-        }))?)
+            outcome,
+            duration_ms,
+            result,
+            data: None,
+            error: None,
+        }
     }
 }
 
@@ -69,14 +65,14 @@ pub(crate) fn decision_entry(
     places: &Places,
     subject: &Subject,
     call: &Call,
+    args: &Map<String, Value>,
     verdict: &Verdict,
-    remedies: Option<Vec<Remedy>>,
 ) -> DecisionEntry {
     let is_secret_name = |name: &str| places.secrets.is_variable(name);
     let redactor = log.redactor(&is_secret_name);
     let carries_secret = carries_secret(places, call, verdict);
     // The arguments come first: a secret that is found there is then removed wherever it recurs.
-    let args = arguments(&redactor, &call.args, carries_secret);
+    let args = arguments(&redactor, args, carries_secret);
     let sent = call
         .sent
         .as_ref()
@@ -100,7 +96,12 @@ pub(crate) fn decision_entry(
         decision: verdict.decision.to_string(),
         rule: verdict.ground.name().to_owned(),
         reason: redactor.text(&verdict.reason).into_owned(),
-        remedy: remedies.filter(|remedies| remedies.iter().all(is_clean)).map(|remedies| json!(remedies)),
+        cause: verdict.ground.hidden_cause().map(|cause| redactor.text(cause).into_owned()),
+        agent_claim: call.claim.as_deref().map(|claim| redactor.text(claim).into_owned()),
+        remedy: verdict
+            .remedies(places)
+            .filter(|remedies| remedies.iter().all(is_clean))
+            .map(|remedies| json!(remedies)),
         ..DecisionEntry::default()
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use menshen_audit::Log;
 use menshen_policy::Mode;
+use menshen_store::Store;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -54,6 +55,10 @@ impl State {
         Ok(Log::open(&self.folder.join("audit"))?)
     }
 
+    pub(crate) fn store(&self) -> Store {
+        Store::at(self.folder.join("store.db"))
+    }
+
     /// A folder that is not there yet will be the user's.
     pub(crate) fn is_own(&self) -> bool {
         fs::metadata(&self.folder)
@@ -63,6 +68,10 @@ impl State {
     /// The hash of the content that was accepted at this path.
     pub(crate) fn trusted(&self, policy: &Path) -> Result<Option<String>, Error> {
         self.get("trust", &policy.to_string_lossy())
+    }
+
+    pub(crate) fn trust_file(&self, policy: &Path) -> PathBuf {
+        self.path_of("trust", &policy.to_string_lossy())
     }
 
     pub(crate) fn set_trusted(&self, policy: &Path, hash: Option<&str>) -> Result<(), Error> {
@@ -79,7 +88,7 @@ impl State {
     }
 
     /// Held while a policy is edited or brought into effect.
-    pub fn lock_policy(&self) -> Result<File, Error> {
+    pub(crate) fn lock_policy(&self) -> Result<File, Error> {
         let path = self.folder.join("policy.lock");
         let file = make_private(&self.folder).and_then(|()| File::create(&path));
         file.and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &path))

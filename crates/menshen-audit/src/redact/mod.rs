@@ -97,6 +97,16 @@ impl<'a> Redactor<'a> {
     }
 }
 
+/// Where the secrets are, in a text that a field of this name holds.
+pub fn find_secrets(text: &str, field: &str) -> Vec<Range<usize>> {
+    let names = Names(&|_| false);
+    if !text.is_empty() && names.is_secret(field) {
+        std::iter::once(0..text.len()).collect()
+    } else {
+        find(text, names, &[])
+    }
+}
+
 pub(crate) fn holds_secret(text: &str) -> bool {
     !find(text, Names(&|_| false), &[]).is_empty()
 }

@@ -19,7 +19,7 @@ const PREFIXES: &[(&str, usize)] = &[
     ("hf_", 30), ("gsk_", 30), ("xai-", 30), ("pplx-", 30), ("r8_", 30), ("tvly-", 20),
     ("dop_v1_", 30), ("hvs.", 20), ("lin_api_", 30), ("ntn_", 30), ("sbp_", 30), ("sb_secret_", 16),
     ("shpat_", 30), ("shpss_", 30), ("sntrys_", 30), ("SG.", 40), ("ATATT", 40), ("AGE-SECRET-KEY-", 40),
-    ("eyJ", 16),
+    ("msk_", 64), ("msr_", 64), ("eyJ", 16),
 ];
 
 /// The shortest token in the table.

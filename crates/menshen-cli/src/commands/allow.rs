@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use menshen::Gate;
 use menshen::audit::Record;
 use menshen::policy::{Decision, Remedy, Risk};
+use menshen::{Error, Gate};
 use serde_json::json;
 
 use crate::output::say;
-use crate::text_file::{TextFile, newline_of};
+use menshen::text_file::newline_of;
 
 #[derive(Args)]
 pub struct Options {
@@ -45,49 +45,44 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
         widen(&mut remedies, prefix)?;
     }
 
-    // Two of these at once would each miss the other's rule.
-    let _lock = gate.machine().state.lock_policy()?;
-    let mut files = gate.policy_files()?;
-    let file = TextFile::read(&files.main.path)?;
-    let before = if files.main.text.is_some() { file.text.clone() } else { files.main_text().to_owned() };
-    let existing: toml::Table = before.parse().unwrap_or_default();
-    let existing = existing.get("rules").and_then(toml::Value::as_table);
-    remedies.retain(|remedy| {
-        !existing
-            .iter()
-            .flat_map(|rules| rules.values())
-            .any(|rule| toml::Value::try_from(remedy).as_ref() == Ok(rule))
-    });
-    if remedies.is_empty() {
-        say(format!("{} allows that already.", file.path.display()));
+    let (path, mut added) = (gate.machine().policy_path(), String::new());
+    let detail = json!({ "request_id": id, "path": path.to_string_lossy(), "rules": remedies });
+    gate.local_admin().edit_policy("allow", detail, |before| {
+        added = new_rules(before, id, &remedies).map_err(|error| Error::Unsound(error.to_string()))?;
+        let separator = if before.is_empty() || before.ends_with('\n') { "\n" } else { "\n\n" };
+        let addition = if added.is_empty() { String::new() } else { format!("{separator}{added}") };
+        Ok(before.to_owned() + &addition.replace('\n', newline_of(before)))
+    })?;
+    if added.is_empty() {
+        say(format!("{} allows that already.", path.display()));
         return Ok(ExitCode::SUCCESS);
     }
 
-    let is_taken = |name: &String| existing.is_some_and(|rules| rules.contains_key(name));
-    let name = (0..)
-        .map(|count| format!("allow-{id}{}", "+".repeat(count)))
-        .find(|name| !is_taken(name))
-        .unwrap_or_default();
-    let rules = rules_text(&name, &remedies)?;
-    let separator = if before.is_empty() || before.ends_with('\n') { "\n" } else { "\n\n" };
-    let after = before.clone() + &format!("{separator}{rules}").replace('\n', newline_of(&before));
-    (files.main.text, files.workspace) = (Some(after.clone()), None);
-    files
-        .check(&gate.machine().home)
-        .context("with the new rule the policy would be refused, so nothing was changed")?;
-    gate.record_administration(
-        "allow",
-        json!({ "request_id": id, "path": file.path.to_string_lossy(), "rules": remedies }),
-    )?;
-    file.replace(&after)?;
-
-    say(format!("Added to {}:\n\n{rules}", file.path.display()));
+    say(format!("Added to {}:\n\n{added}", path.display()));
     if remedies.iter().any(|remedy| remedy.risk == Risk::Critical) {
         say(
             "\nThis allows something that cannot be taken back, each time. Remove the rule when the step is done.",
         );
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The text of those that the policy lacks, under a name that it does not use.
+fn new_rules(policy: &str, id: &str, remedies: &[Remedy]) -> Result<String> {
+    let policy: toml::Table = policy.parse().unwrap_or_default();
+    let existing = policy.get("rules").and_then(toml::Value::as_table);
+    let is_there = |remedy: &Remedy| {
+        existing
+            .iter()
+            .flat_map(|rules| rules.values())
+            .any(|rule| toml::Value::try_from(remedy).as_ref() == Ok(rule))
+    };
+    let is_taken = |name: &String| existing.is_some_and(|rules| rules.contains_key(name));
+    let name = (0..).map(|count| format!("allow-{id}{}", "+".repeat(count))).find(|name| !is_taken(name));
+    rules_text(
+        &name.unwrap_or_default(),
+        &remedies.iter().filter(|remedy| !is_there(remedy)).cloned().collect::<Vec<_>>(),
+    )
 }
 
 fn widen(remedies: &mut [Remedy], prefix: &str) -> Result<()> {

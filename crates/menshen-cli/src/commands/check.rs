@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args};
 use menshen::policy::{Decision, Ground, Mode, User, Verdict, did_you_mean};
 use menshen::{Call, Door, Gate, Identity, Who};
@@ -49,7 +49,7 @@ pub struct Options {
 #[derive(Deserialize)]
 struct Line {
     tool: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "menshen::strict_object")]
     args: Map<String, Value>,
 }
 
@@ -60,7 +60,11 @@ pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
     let call = |Line { tool, args }| Call { tool, args, cwd: cwd.clone(), ..Call::default() };
     let call = call(match (options.tool, options.shell) {
         (Some(tool), _) => {
-            let args = options.args.as_deref().map(serde_json::from_str).transpose();
+            let read = |text| {
+                let mut json = serde_json::Deserializer::from_str(text);
+                menshen::strict_object(&mut json).and_then(|args| json.end().map(|()| args))
+            };
+            let args = options.args.as_deref().map(read).transpose();
             Line { tool, args: args.context("the arguments are not a JSON object")?.unwrap_or_default() }
         }
         (_, Some(command)) => {
@@ -92,15 +96,11 @@ fn is_host(agent: &str) -> bool {
 }
 
 fn identity(gate: &Gate, options: &Options) -> Result<Identity> {
-    let policy = &gate.policy().map_err(|error| anyhow!("{error}"))?.policy;
-    if let Some(role) = options.role.iter().find(|role| !policy.role_names().any(|known| known == *role)) {
+    let policy = gate.sound_policy()?;
+    if let Some(role) = options.role.iter().find(|role| !policy.has_role(role)) {
         bail!("unknown role `{role}`: {}", did_you_mean(role, policy.role_names()));
     }
-    if let Some(agent) = options
-        .agent
-        .as_ref()
-        .filter(|agent| !is_host(agent) && !policy.agent_names().any(|known| known == *agent))
-    {
+    if let Some(agent) = options.agent.as_ref().filter(|agent| !is_host(agent) && !policy.has_agent(agent)) {
         bail!("unknown agent `{agent}`: {}", did_you_mean(agent, policy.agent_names()));
     }
     let who = match options.role.as_slice() {
@@ -111,7 +111,7 @@ fn identity(gate: &Gate, options: &Options) -> Result<Identity> {
             ..User::default()
         }),
     };
-    Ok(Identity { who, agent: options.agent.clone(), session: None, mode: options.mode })
+    Ok(Identity { who, agent: options.agent.clone(), session: None, mode: options.mode, issuer: None })
 }
 
 /// A line that cannot be read is refused in its place, so that verdicts stay in step with calls.

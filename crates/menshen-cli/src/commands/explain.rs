@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use menshen::policy::{Decision, Effect, Ground, Mode, Nature, Places, Ruling, Target, Verdict, printable};
 use menshen::{Call, Door, Gate, Identity, Who};
 use serde_json::Value;
@@ -17,7 +17,7 @@ const MAX_SHOWN_EFFECTS: usize = 40;
 const MAX_LINE_CHARS: usize = 160;
 
 pub fn print(gate: &Gate, identity: &Identity, call: &Call, door: Door, verdict: &Verdict) -> Result<()> {
-    let places = gate.places().map_err(|error| anyhow!("{error}"))?;
+    let places = gate.places();
     let mut lines =
         vec![format!("{}  (rule: {})", painted(verdict.decision), printable(verdict.ground.name()))];
     lines.extend(verdict.reason.lines().map(|line| printable(line).into_owned()));
@@ -140,6 +140,7 @@ fn what_would_change(
                 "Remove the rule {name}, or leave this out of it with `except`. No allow rule outweighs it."
             ),
             Ground::FailedCondition { name, .. } => format!("Mend the condition of {name}."),
+            Ground::Unavailable { cause } => format!("Mend this: {cause}"),
             Ground::Administration => "Nothing: only a person may administer Menshen.".to_owned(),
             Ground::Agent => format!("Add {} to the agent's `can`.", effect.permission),
             Ground::Role => {

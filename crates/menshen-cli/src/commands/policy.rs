@@ -1,10 +1,11 @@
 //! `menshen policy`: checks, tests and shows the policy that applies here.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use menshen::policy::{CODING, Document};
+use menshen::policy::{CODING, Document, Risk, Source};
 use menshen::{Error, Gate, PolicyFiles};
 
 use crate::output::{complain, counted, say};
@@ -13,19 +14,49 @@ use crate::output::{complain, counted, say};
 pub enum Command {
     /// Find mistakes in the policy. Exits 2 if it would be refused
     Check,
-    /// Run the policy's tests. Exits 1 if one fails
+    /// Run the policy's tests, and list the tools that have none. Exits 1 if one fails
     Test,
     /// Print the policy, with the built-in one that it extends
     Show,
+    /// Print tools by roles, with each one's risk and each role's data scope
+    Matrix {
+        /// Only what this agent may do for each role
+        #[arg(long)]
+        agent: Option<String>,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Set the risk of a tool, or of a permission in place of low and medium
+    Risk {
+        subject: String,
+        /// low, medium, high or critical
+        risk: Risk,
+    },
     /// Print a JSON Schema of menshen.toml, for editors
     Schema,
 }
 
 pub fn run(gate: &Gate, command: &Command) -> Result<ExitCode> {
-    if let Command::Schema = command {
-        say(serde_json::to_string_pretty(&Document::json_schema())?);
-        return Ok(ExitCode::SUCCESS);
+    match command {
+        Command::Schema => say(serde_json::to_string_pretty(&Document::json_schema())?),
+        Command::Matrix { agent, json: true } => {
+            gate.local_admin().matrix(agent.as_deref())?.iter().for_each(|line| say(serde_json::json!(line)))
+        }
+        Command::Matrix { agent, json: false } => {
+            let roles: Vec<_> = gate.sound_policy()?.role_names().collect();
+            super::matrix::print(&roles, &gate.local_admin().matrix(agent.as_deref())?);
+        }
+        Command::Risk { subject, risk } => {
+            gate.local_admin().set_risk(subject, *risk)?;
+            say(format!("The risk of {subject} is {risk}."));
+        }
+        Command::Check | Command::Test | Command::Show => return examine(gate, command),
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn examine(gate: &Gate, command: &Command) -> Result<ExitCode> {
     let files = gate.policy_files()?;
     let (policy, passed) = match (command, files.check(&gate.machine().home)) {
         (Command::Test, Err(failed @ Error::FailedTests(_))) => {
@@ -35,7 +66,12 @@ pub fn run(gate: &Gate, command: &Command) -> Result<ExitCode> {
         (_, checked) => checked?,
     };
     match command {
-        Command::Test => say(format!("{} passed.", counted(passed, "test"))),
+        Command::Test => {
+            say(format!("{} passed.", counted(passed, "test")));
+            if let untested @ [_, ..] = untested_tools(&files)?.as_slice() {
+                say(format!("No test covers: {}", untested.join(", ")));
+            }
+        }
         Command::Show => show(&files)?,
         _ => {
             let (tools, rules) =
@@ -45,6 +81,21 @@ pub fn run(gate: &Gate, command: &Command) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The built-in policy's own are left out.
+fn untested_tools(files: &PolicyFiles) -> Result<Vec<String>> {
+    let texts = [Some(files.main_text()), files.workspace.as_ref().and_then(|file| file.text.as_deref())];
+    let documents = texts.into_iter().flatten().map(|text| Document::parse(&Source { name: "", text }));
+    let documents = documents.collect::<Result<Vec<_>, _>>()?;
+    let tests = documents.iter().flat_map(|document| &document.tests);
+    let tested: BTreeSet<_> = tests.map(|test| test.tool.as_deref().unwrap_or("shell")).collect();
+    Ok(documents
+        .iter()
+        .flat_map(Document::tool_names)
+        .filter(|tool| !tested.contains(tool))
+        .map(str::to_owned)
+        .collect())
 }
 
 fn origin(files: &PolicyFiles) -> String {

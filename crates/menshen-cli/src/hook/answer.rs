@@ -40,6 +40,7 @@ impl Answer {
                 let needs_person = held.verdict.decision == Decision::Ask;
                 let ending = match (allow_line(&held, gate), needs_person) {
                     (Some(line), true) => format!(" That needs the user's approval, and this host cannot ask. The user can permit it by running, in their own terminal: {line}"),
+                    (None, true) if !held.verdict.approvers().is_empty() => " That needs the approval of another person, whom this host cannot ask. Tell the user.".to_owned(),
                     (None, true) => " That needs the user's approval, and this host cannot ask. Ask the user to do this step, or to change the rule or mode that holds it.".to_owned(),
                     (Some(line), false) if held.verdict.held().all(|(effect, _)| effect.retry.is_none()) => format!(" The user can permit it by running: {line}"),
                     (_, false) => String::new(),

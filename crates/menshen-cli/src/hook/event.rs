@@ -79,12 +79,14 @@ impl Event {
             agent: Some(self.host.name().to_owned()),
             session: self.session().map(str::to_owned),
             mode: Mode::of_host(self.text(&["permission_mode"])),
+            issuer: None,
         }
     }
 
     pub fn door(&self) -> Door {
         Door {
             is_hook: true,
+            has_inbox: false,
             // Codex takes an ask for a failure. Gemini waits for ever when no one is there, and does not say when.
             can_ask: matches!(self.host, Host::Claude | Host::Copilot),
             // In `auto` and `bypassPermissions`, and perhaps in a mode that is new, no one is prompted.
@@ -136,7 +138,7 @@ impl Event {
         Some(format!("mcp__{server}__{bare}"))
     }
 
-    pub fn outcome(&self) -> Outcome<'_> {
+    pub fn outcome(&self) -> Outcome<&Value> {
         let result =
             self.field(&["tool_response", "toolResult", "tool_result", "error"]).unwrap_or(&Value::Null);
         let text_of = |names: [&str; 2]| names.iter().find_map(|name| result.get(name)?.as_str());

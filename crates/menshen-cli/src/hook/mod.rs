@@ -61,6 +61,7 @@ fn block_on_record(host: Host, policy: Option<&Path>, error: &anyhow::Error) -> 
         agent: Some(host.name().to_owned()),
         session: None,
         mode: Mode::Default,
+        issuer: None,
     };
     let _refusal = gate().map(|gate| gate.authorize(&identity, &call, Door::default()));
     block(host, &cause)

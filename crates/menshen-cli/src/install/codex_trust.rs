@@ -11,7 +11,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::places::Places;
 use super::settings::Hook;
-use crate::text_file::{TextFile, newline_of};
+use menshen::text_file::{TextFile, newline_of};
 
 pub struct Trust {
     file: TextFile,
@@ -89,9 +89,9 @@ impl Trust {
             text.pop();
         }
         if text.is_empty() {
-            self.file.discard("")
+            Ok(self.file.discard("")?)
         } else {
-            self.file.replace(&text.replace('\n', newline_of(old)))
+            Ok(self.file.replace(&text.replace('\n', newline_of(old)))?)
         }
     }
 

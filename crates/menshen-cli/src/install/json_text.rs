@@ -9,7 +9,7 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, ParseOptions, ParseResult, ast};
 use serde_json::Value;
 
-use crate::text_file::newline_of;
+use menshen::text_file::newline_of;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {

@@ -10,7 +10,7 @@ use super::command::{self, HookCommand};
 use super::json_text::JsonText;
 use super::spec::{self, Spec};
 use crate::host::Host;
-use crate::text_file::{TextFile, newline_of};
+use menshen::text_file::{TextFile, newline_of};
 
 /// Well past the hook's own deadline, because some hosts run the call when a hook times out.
 pub const TIMEOUT_SECONDS: u64 = 30;
@@ -137,9 +137,9 @@ impl Settings {
         if text.split_whitespace().collect::<String>()
             == self.spec.blank.split_whitespace().collect::<String>()
         {
-            self.file.discard(&self.spec.blank.replace('\n', newline_of(text)))
+            Ok(self.file.discard(&self.spec.blank.replace('\n', newline_of(text)))?)
         } else {
-            self.file.replace(text)
+            Ok(self.file.replace(text)?)
         }
     }
 

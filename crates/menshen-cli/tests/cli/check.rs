@@ -115,7 +115,7 @@ fn an_unknown_user_can_do_nothing() {
     let mut home = Home::project(&[]);
     home.expect("--as nobody-here", &[("true", "deny unauthenticated")]);
     home.env.push(("MENSHEN_USER", "nobody-here".into()));
-    home.shell("claude", "ls").is("deny", "does not know the user nobody-here");
+    home.shell("claude", "ls").is("deny", "nobody-here is unknown or disabled");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod audit;
 mod cases;
 mod check;
 mod doctor;
+mod editing;
 mod home;
 mod hooks;
 mod install;

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::Ground;
 use crate::vocabulary::vocabulary;
-use crate::{Caller, Effect, Mode, Places, Risk, Target};
+use crate::{Caller, Charge, Effect, Mode, Places, Risk, Target};
 
 const MAX_SENTENCES: usize = 3;
 const MAX_TARGET_CHARS: usize = 200;
@@ -13,98 +14,19 @@ vocabulary! {
     Decision, "decision" { Allow = "allow", Ask = "ask", Deny = "deny" }
 }
 
-/// Why an answer was given.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ground {
-    NoEffects,
-    Table,
-    AskAll,
-    Plan,
-    Rule {
-        name: String,
-        message: Option<String>,
-        inside: Option<String>,
-    },
-    Requirement {
-        name: String,
-    },
-    FailedCondition {
-        name: String,
-        cause: String,
-    },
-    Role,
-    Agent,
-    Administration,
-    UnknownTool,
-    InvalidArguments,
-    Unauthenticated,
-    /// Menshen could not do its own work.
-    Failure,
-}
-
-impl Ground {
-    /// The name that a verdict gives as its `rule`.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::NoEffects | Self::Table | Self::AskAll | Self::Plan => "mode",
-            Self::Rule { name, .. } | Self::Requirement { name } | Self::FailedCondition { name, .. } => name,
-            Self::Role => "role",
-            Self::Agent => "agent",
-            Self::Administration => "self-protection",
-            Self::UnknownTool => "unknown-tool",
-            Self::InvalidArguments => "arguments",
-            Self::Unauthenticated => "unauthenticated",
-            Self::Failure => "failure",
-        }
-    }
-
-    fn explain(&self, places: &Places, caller: &Caller, effect: Option<&Effect>) -> Option<String> {
-        let needed = || {
-            effect.map_or_else(String::new, |effect| format!("{} at {} risk", effect.permission, effect.risk))
-        };
-        Some(match self {
-            Self::AskAll => "The mode askAll confirms every step.".to_owned(),
-            Self::Plan => {
-                "The mode is plan, which only reads. Describe the step in the plan instead.".to_owned()
-            }
-            Self::Rule { name, message, inside } => {
-                let inside = inside
-                    .as_ref()
-                    .map_or_else(String::new, |path| format!(" (it reaches {})", places.shorten(path)));
-                let message = message.as_ref().map_or_else(
-                    || ".".to_owned(),
-                    |message| {
-                        format!(
-                            ": {}",
-                            crate::printable(&message.split_whitespace().collect::<Vec<_>>().join(" "))
-                        )
-                    },
-                );
-                format!("Rule {name}{inside}{message}")
-            }
-            Self::Requirement { name } => format!("The call does not meet the requirement {name}."),
-            Self::FailedCondition { name, cause } => format!("The condition of {name} failed: {cause}."),
-            Self::Role => format!("No role of {} holds {}. An admin can grant it.", caller.user.id, needed()),
-            Self::Agent => format!("The profile of this agent does not hold {}.", needed()),
-            Self::Administration => {
-                "An agent may not administer Menshen or its hooks. Ask the user to do it.".to_owned()
-            }
-            _ => return None,
-        })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ruling {
     pub decision: Decision,
     pub ground: Ground,
     /// A refusal that stands for an ask.
     pub was_ask: bool,
+    /// For each ask rule that names approvers, their roles.
+    pub approvers: Vec<Vec<String>>,
 }
 
 impl Ruling {
     pub(super) fn new(decision: Decision, ground: Ground) -> Self {
-        Self { decision, ground, was_ask: false }
+        Self { decision, ground, was_ask: false, approvers: Vec::new() }
     }
 }
 
@@ -118,6 +40,9 @@ pub struct Verdict {
     /// One for each effect.
     #[serde(skip)]
     pub rulings: Vec<Ruling>,
+    /// What the call adds to each limit, if it runs.
+    #[serde(skip)]
+    pub charges: Vec<Charge>,
 }
 
 fn ground_name<S: serde::Serializer>(ground: &Ground, serializer: S) -> Result<S::Ok, S::Error> {
@@ -127,7 +52,39 @@ fn ground_name<S: serde::Serializer>(ground: &Ground, serializer: S) -> Result<S
 impl Verdict {
     /// Refuses a call before its effects are known.
     pub fn refusal(ground: Ground, reason: String) -> Self {
-        Self { decision: Decision::Deny, ground, reason, effects: Vec::new(), rulings: Vec::new() }
+        Self {
+            decision: Decision::Deny,
+            ground,
+            reason,
+            effects: Vec::new(),
+            rulings: Vec::new(),
+            charges: Vec::new(),
+        }
+    }
+
+    /// Gives all the effects one answer, on a ground that concerns the whole call.
+    pub fn whole(
+        places: &Places,
+        caller: &Caller,
+        effects: Vec<Effect>,
+        decision: Decision,
+        ground: Ground,
+    ) -> Self {
+        let ruling = Ruling::new(decision, ground);
+        Self::of(places, caller, vec![ruling.clone(); effects.len()], effects, ruling)
+    }
+
+    #[must_use]
+    pub fn overruled(self, places: &Places, caller: &Caller, decision: Decision, ground: Ground) -> Self {
+        Self { charges: self.charges, ..Self::whole(places, caller, self.effects, decision, ground) }
+    }
+
+    /// Whoever approves the call needs a role from each list. With none, the user confirms.
+    pub fn approvers(&self) -> Vec<Vec<String>> {
+        let mut lists: Vec<_> = self.held().flat_map(|(_, ruling)| &ruling.approvers).cloned().collect();
+        lists.sort();
+        lists.dedup();
+        lists
     }
 
     /// `of_call` is the answer where there are no effects.
@@ -170,6 +127,7 @@ impl Verdict {
             reason: sentences.join(" "),
             effects,
             rulings,
+            charges: Vec::new(),
         }
     }
 

@@ -2,18 +2,22 @@
 
 mod error;
 mod one_or_many;
+mod period;
+mod tool;
 
 use std::collections::BTreeMap;
 
 pub(crate) use error::Problem;
 pub use error::{PolicyError, Source, did_you_mean};
 pub(crate) use one_or_many::OneOrMany;
+pub use period::Period;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub(crate) use tool::{Backend, Tool};
 
 use crate::program::Program;
-use crate::{Axis, Decision, Mode, Risk, Secrets};
+use crate::{Decision, Mode, Per, Risk, Secrets};
 
 /// Far above any policy that people keep by hand.
 pub const MAX_POLICY_BYTES: usize = 8 << 20;
@@ -32,6 +36,9 @@ pub struct Document {
     pub(crate) agents: BTreeMap<String, Grantee>,
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) rules: BTreeMap<String, Rule>,
+    pub(crate) limits: BTreeMap<String, Limit>,
+    pub(crate) databases: BTreeMap<String, Database>,
+    pub(crate) oidc: BTreeMap<String, Provider>,
     /// A permission's risk, in place of low or medium.
     pub(crate) risks: BTreeMap<String, Risk>,
     /// Facts about this deployment, for conditions.
@@ -51,6 +58,8 @@ pub(crate) struct Grantee {
     pub inherits: OneOrMany,
     /// Permissions, such as "file:read", "db:*" or "*".
     pub can: OneOrMany,
+    /// Permissions that are left out of `can` and of what is inherited.
+    pub cannot: OneOrMany,
     /// The highest risk at which the permissions are held.
     pub max_risk: Option<Risk>,
 }
@@ -62,20 +71,49 @@ pub(crate) struct Workspace {
     pub folders: OneOrMany,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(crate) struct Tool {
-    pub description: Option<String>,
-    /// The one permission that a call needs.
-    pub needs: Option<String>,
-    pub axis: Option<Axis>,
-    pub risk: Option<Risk>,
-    /// For each kind of effect, the arguments that hold its targets.
-    pub effects: BTreeMap<String, OneOrMany>,
-    /// A JSON Schema for each argument. It is required unless it has a default, and others are refused.
-    pub args: Option<BTreeMap<String, Map<String, Value>>>,
-    /// Named CEL conditions that every call must meet.
-    pub require: BTreeMap<String, String>,
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Database {
+    /// The environment variable that holds `sqlite:///path` or `postgres://…`.
+    pub url_env: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limit {
+    /// Names of tools, or patterns such as "*".
+    pub tools: OneOrMany,
+    pub per: Per,
+    /// A CEL expression for what a call adds. Without it, calls are counted.
+    pub sum: Option<String>,
+    /// Only calls that meet this CEL condition count.
+    pub when: Option<String>,
+    pub max: f64,
+    pub window: Period,
+}
+
+/// An OpenID Connect provider, whose tokens can be exchanged for Menshen's.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    /// As in the `iss` of its tokens.
+    pub issuer: String,
+    /// What the `aud` of its tokens must hold.
+    pub audience: String,
+    /// Where its keys are. By default, its discovery document says.
+    pub jwks_url: Option<String>,
+    /// The claim that is the user's name. By default, "sub".
+    pub user_claim: Option<String>,
+    /// The roles of someone who has no account here.
+    #[serde(default)]
+    pub roles: Vec<String>,
+    /// With it, such a person gets only those of `roles` that this claim lists.
+    pub roles_claim: Option<String>,
+    /// Claims that become such a person's attributes.
+    #[serde(default)]
+    pub attrs: Vec<String>,
+    /// The agents that a token may be for.
+    pub agents: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -97,8 +135,10 @@ pub(crate) struct Rule {
     pub exact: bool,
     /// An allow rule covers risks up to this (by default, high). An ask or deny rule starts at it.
     pub risk: Option<Risk>,
-    /// A CEL condition over user, agent, tool, args, mode, now and labels.
+    /// A CEL condition over user, agent, tool, args, the tool's facts, mode, now and labels.
     pub when: Option<String>,
+    /// Roles, one of which whoever answers an ask must have. It is never the requester.
+    pub approvers: Option<OneOrMany>,
     /// The rule applies only in this workspace.
     pub workspace: Option<String>,
     /// Shown with the answer: why, and what to do instead.
@@ -118,6 +158,9 @@ pub struct Test {
     pub tool: Option<String>,
     #[serde(default)]
     pub args: Map<String, Value>,
+    /// What each of the tool's look-ups finds. One that is left out finds nothing.
+    #[serde(default)]
+    pub facts: Map<String, Value>,
     /// The files of the imaginary project in which the call is judged.
     #[serde(default)]
     pub files: Vec<String>,
@@ -127,12 +170,13 @@ pub struct Test {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct TestUser {
     pub id: String,
     #[serde(default)]
     pub roles: Vec<String>,
-    #[serde(flatten)]
-    pub attributes: Map<String, Value>,
+    #[serde(default)]
+    pub attrs: Map<String, Value>,
 }
 
 impl Document {
@@ -148,6 +192,10 @@ impl Document {
 
     pub fn programs(&self) -> &BTreeMap<String, Program> {
         &self.programs
+    }
+
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.keys().map(String::as_str)
     }
 
     pub fn json_schema() -> Value {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::backend::check_variable;
 use super::grantee::compile_roles;
-use super::{CODING, Holdings, Policy, Tool, Work};
-use crate::condition::{Condition, Scope};
+use super::{ADMIN, CODING, Holdings, Policy, Tool, Work};
+use crate::condition::helpers::plain_url;
 use crate::document::{Document, Grantee, Problem};
-use crate::rule::Rule;
-use crate::{Decision, Permission, PolicyError, Source};
+use crate::{Permission, PolicyError, Provider, Source};
 
 /// How far a document's word counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,18 +43,25 @@ impl Policy {
 
         let mut compiler =
             Compiler { layers: &layers, policy: Self::default(), permissions: BTreeSet::new() };
-        let built_in = coding
-            .tools
-            .iter()
-            .filter_map(|(name, tool)| Some((name.clone(), Tool::compile(tool).ok()?.work)));
+        let built_in =
+            coding.tools.iter().filter_map(|(name, tool)| Some((name.clone(), Work::compile(tool).ok()?)));
         compiler.policy.built_in_work.extend(built_in);
+        compiler.add_databases()?;
         compiler.add_tools()?;
         compiler.add_grantees()?;
         compiler.add_settings()?;
-        compiler.add_requirements()?;
+        compiler.add_tool_expressions()?;
         compiler.add_rules()?;
+        compiler.add_limits()?;
+        compiler.add_providers()?;
         compiler.drop_untrusted_tools();
-        Ok(compiler.policy)
+        Ok(Self { permissions: compiler.permissions, ..compiler.policy })
+    }
+
+    /// A main document alone, with its tests not run.
+    pub fn of_text(text: &str) -> Result<Self, PolicyError> {
+        let source = Source { name: "menshen.toml", text };
+        Self::compile(&[Layer { source, document: &Document::parse(&source)?, standing: Standing::Main }])
     }
 }
 
@@ -72,18 +79,18 @@ fn check_header(document: &Document) -> Result<(), Problem> {
     }
 }
 
-fn at<'a>(layer: &'a Layer, keys: &'a [&'a str]) -> impl FnOnce(Problem) -> PolicyError + 'a {
+pub(super) fn at<'a>(layer: &'a Layer, keys: &'a [&'a str]) -> impl FnOnce(Problem) -> PolicyError + 'a {
     |problem| problem.under(keys).locate(&layer.source)
 }
 
-struct Compiler<'a> {
+pub(super) struct Compiler<'a> {
     layers: &'a [Layer<'a>],
-    policy: Policy,
-    permissions: BTreeSet<Permission>,
+    pub policy: Policy,
+    pub permissions: BTreeSet<Permission>,
 }
 
 impl<'a> Compiler<'a> {
-    fn merge<T>(
+    pub(super) fn merge<T>(
         &mut self,
         noun: &str,
         table: impl Fn(&'a Document) -> &'a BTreeMap<String, T>,
@@ -103,26 +110,54 @@ impl<'a> Compiler<'a> {
         merged
     }
 
+    /// A workspace's table stands beside one of the same name.
+    pub(super) fn side_by_side<T>(
+        &self,
+        table: fn(&'a Document) -> &'a BTreeMap<String, T>,
+    ) -> Vec<(&'a str, &'a T, &'a Layer<'a>)> {
+        let mut all = BTreeMap::new();
+        for layer in self.layers {
+            let is_added = layer.standing != Standing::Main;
+            all.extend(
+                table(layer.document)
+                    .iter()
+                    .map(|(name, item)| ((name, is_added), (name.as_str(), item, layer))),
+            );
+        }
+        all.into_values().collect()
+    }
+
     fn note(&mut self, note: String) {
         if !self.policy.notes.contains(&note) {
             self.policy.notes.push(note);
         }
     }
 
-    fn note_untrusted(&mut self, what: &str) {
+    pub(super) fn note_untrusted(&mut self, what: &str) {
         self.policy.awaits_trust = true;
         self.note(format!("The workspace's {what} count only after `menshen trust`."));
     }
 
+    fn add_databases(&mut self) -> Result<(), PolicyError> {
+        for (name, (written, layer)) in self.merge("database", |document| &document.databases) {
+            check_variable(&written.url_env).map_err(at(layer, &["databases", name, "url_env"]))?;
+            self.policy.databases.insert(name.to_owned(), written.url_env.clone());
+        }
+        Ok(())
+    }
+
     fn add_tools(&mut self) -> Result<(), PolicyError> {
-        self.permissions.extend(Permission::BUILT_IN.iter().cloned());
+        self.permissions.extend(Permission::BUILT_IN.iter().cloned().chain([Permission::MENSHEN_ADMIN]));
         for (name, (written, layer)) in self.merge("tool", |document| &document.tools) {
-            let tool = Tool::compile(written).map_err(at(layer, &["tools", name]))?;
+            let tool = Tool::compile(written, &self.policy.databases).map_err(at(layer, &["tools", name]))?;
             if let Work::Needs { permission, .. } = &tool.work {
                 self.permissions.insert(permission.clone());
             }
             self.policy.tools.insert(name.to_owned(), tool);
         }
+        // An agent with a shell must not print what Menshen holds for it.
+        let credentials: Vec<_> = self.policy.variables().into_iter().map(str::to_owned).collect();
+        self.policy.secrets.variables.extend(credentials);
         // A base's roles may still name the permission of a tool that was replaced.
         let replaced = self.layers.iter().flat_map(|layer| layer.document.tools.values());
         self.permissions.extend(replaced.filter_map(|tool| Permission::parse(tool.needs.as_ref()?)));
@@ -138,13 +173,26 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn check_permission(&self, pattern: &str) -> Result<(), Problem> {
-        let is_known =
-            Permission::parse(pattern).is_some_and(|permission| self.permissions.contains(&permission));
-        if is_known || self.permissions.iter().any(|known| known.matches(pattern)) {
-            return Ok(());
+    pub(super) fn check_permissions<'p>(
+        &self,
+        patterns: impl IntoIterator<Item = &'p String>,
+    ) -> Result<(), Problem> {
+        match patterns
+            .into_iter()
+            .find(|pattern| Permission::among(&self.permissions, pattern).next().is_none())
+        {
+            Some(unknown) => {
+                Err(Problem::unknown("permission", unknown, self.permissions.iter().map(Permission::as_str)))
+            }
+            None => Ok(()),
         }
-        Err(Problem::unknown("permission", pattern, self.permissions.iter().map(Permission::as_str)))
+    }
+
+    pub(super) fn check_roles(&self, roles: &[String]) -> Result<(), Problem> {
+        match roles.iter().find(|role| !self.policy.roles.contains_key(*role) && *role != ADMIN) {
+            Some(unknown) => Err(Problem::unknown("role", unknown, self.policy.role_names())),
+            None => Ok(()),
+        }
     }
 
     fn add_grantees(&mut self) -> Result<(), PolicyError> {
@@ -156,12 +204,14 @@ impl<'a> Compiler<'a> {
             }
         }
         let written = roles.iter().map(|(name, (role, _))| (*name, *role)).collect();
-        self.policy.roles = compile_roles(&written).map_err(|(name, problem)| {
+        self.policy.roles = compile_roles(&written, &self.permissions).map_err(|(name, problem)| {
             let source = roles.get(name.as_str()).map_or(CODING, |(_, layer)| layer.source);
             problem.under(&["roles", &name]).locate(&source)
         })?;
         for (name, (written, _)) in agents {
-            self.policy.agents.insert(name.to_owned(), Holdings::compile(written, &self.policy.roles));
+            self.policy
+                .agents
+                .insert(name.to_owned(), Holdings::compile(written, &self.policy.roles, &self.permissions));
         }
         // Someone may have been given a role of that name, which the workspace must not fill.
         for (name, _) in roles.iter().filter(|(_, (_, layer))| layer.standing == Standing::Untrusted) {
@@ -175,12 +225,8 @@ impl<'a> Compiler<'a> {
         if let Some(unknown) = written.inherits.0.iter().find(|role| !roles.contains_key(role.as_str())) {
             return Err(Problem::unknown("role", unknown, roles.keys().copied()).under(&["inherits"]));
         }
-        written
-            .can
-            .0
-            .iter()
-            .try_for_each(|pattern| self.check_permission(pattern))
-            .map_err(|problem| problem.under(&["can"]))
+        self.check_permissions(&written.can.0).map_err(|problem| problem.under(&["can"]))?;
+        self.check_permissions(&written.cannot.0).map_err(|problem| problem.under(&["cannot"]))
     }
 
     fn add_settings(&mut self) -> Result<(), PolicyError> {
@@ -190,16 +236,13 @@ impl<'a> Compiler<'a> {
         for layer in self.layers {
             let Layer { document, standing, .. } = layer;
             for (pattern, risk) in &document.risks {
-                self.check_permission(pattern).map_err(at(layer, &["risks"]))?;
+                self.check_permissions([pattern]).map_err(at(layer, &["risks"]))?;
                 let policy = &mut self.policy;
                 let risks =
                     if *standing == Standing::Main { &mut policy.risks } else { &mut policy.risk_floors };
                 // `*` sorts before letters, so a whole name overrides its area's pattern.
                 risks.extend(
-                    self.permissions
-                        .iter()
-                        .filter(|known| known.matches(pattern))
-                        .map(|known| (known.clone(), *risk)),
+                    Permission::among(&self.permissions, pattern).map(|known| (known.clone(), *risk)),
                 );
             }
             self.policy.secrets.extend(document.secrets.clone());
@@ -218,79 +261,42 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// Checks a condition against the arguments of the tools whose calls it may meet.
-    fn condition<'t>(
-        &self,
-        source: &str,
-        tools: impl Iterator<Item = Option<&'t Tool>>,
-    ) -> Result<Condition, Problem> {
-        let declared = tools.map(|tool| tool?.args.as_ref()).collect::<Option<Vec<_>>>();
-        let args = declared.map(|declared| {
-            let mut args = BTreeMap::new();
-            for (name, schema) in declared.into_iter().flatten() {
-                let known = args.entry(name.as_str()).or_insert(schema.only_type());
-                *known = known.filter(|known| Some(*known) == schema.only_type());
-            }
-            args
-        });
-        let roles: Vec<_> = self.policy.role_names().collect();
-        Condition::checked(
-            source,
-            &Scope {
-                args,
-                tools: &self.policy.tool_names().collect::<Vec<_>>(),
-                labels: &self.policy.labels,
-                roles: &roles,
-            },
-        )
-    }
-
-    fn add_requirements(&mut self) -> Result<(), PolicyError> {
-        for (name, (written, layer)) in self.merge("tool", |document| &document.tools) {
-            for (label, source) in &written.require {
-                let condition = self.condition(source, std::iter::once(self.policy.tool(name)));
-                let condition = condition.map_err(at(layer, &["tools", name, "require", label]))?;
-                if let Some(tool) = self.policy.tools.get_mut(name) {
-                    tool.requirements.push((label.clone(), condition));
-                }
+    fn add_providers(&mut self) -> Result<(), PolicyError> {
+        for (name, (provider, layer)) in self.merge("provider", |document| &document.oidc) {
+            self.check_provider(provider).map_err(at(layer, &["oidc", name]))?;
+            match layer.standing {
+                Standing::Main => self.policy.providers.push(provider.clone()),
+                _ => self.note(format!(
+                    "The provider `{name}` is ignored: a workspace has no say in who users are."
+                )),
             }
         }
         Ok(())
     }
 
-    fn add_rules(&mut self) -> Result<(), PolicyError> {
-        // A workspace's rule stands beside a rule of the same name.
-        let mut rules = BTreeMap::new();
-        for layer in self.layers {
-            let is_added = layer.standing != Standing::Main;
-            rules.extend(layer.document.rules.iter().map(|(name, rule)| ((name, is_added), (rule, layer))));
+    fn check_provider(&self, provider: &Provider) -> Result<(), Problem> {
+        self.check_roles(&provider.roles).map_err(|problem| problem.under(&["roles"]))?;
+        let agents = &self.policy.agents;
+        if let Some(agent) =
+            provider.agents.iter().find(|agent| !agents.is_empty() && !agents.contains_key(*agent))
+        {
+            return Err(Problem::unknown("agent", agent, self.policy.agent_names()).under(&["agents"]));
         }
-        for ((name, _), (written, layer)) in rules {
-            let rule = self.rule(name, written).map_err(at(layer, &["rules", name]))?;
-            if layer.standing == Standing::Untrusted && rule.decision == Decision::Allow {
-                self.note_untrusted("allow rules");
-            } else {
-                self.policy.watched.extend(rule.watched_names().flat_map(|name| [name, "/"]));
-                self.policy.rules.add(rule);
+        let (key, url) =
+            provider.jwks_url.as_ref().map_or(("issuer", &provider.issuer), |url| ("jwks_url", url));
+        match Provider::is_safe_url(url) {
+            true => Ok(()),
+            false => {
+                Err(Problem::new("a provider's keys come over https, or from this machine").under(&[key]))
             }
         }
-        Ok(())
     }
+}
 
-    fn rule(&self, name: &str, written: &crate::document::Rule) -> Result<Rule, Problem> {
-        let mut rule = Rule::compile(name, written)?;
-        let checked = rule.permissions.iter().try_for_each(|pattern| self.check_permission(pattern));
-        checked.map_err(|problem| problem.under(&[rule.decision.as_str()]))?;
-        if let Some(source) = &written.when {
-            let tools = self
-                .policy
-                .tools
-                .values()
-                .filter(|tool| rule.permissions.iter().any(|pattern| tool.may_need(pattern)));
-            let undeclared = rule.covers(&Permission::TOOL_CALL).then_some(None);
-            let condition = self.condition(source, tools.map(Some).chain(undeclared));
-            rule.when = Some(condition.map_err(|problem| problem.under(&["when"]))?);
-        }
-        Ok(rule)
+impl Provider {
+    /// Whoever could answer in the provider's place could be any user.
+    pub fn is_safe_url(url: &str) -> bool {
+        let is_local = |url: &url::Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        plain_url(url).is_some_and(|url| url.scheme() == "https" || is_local(&url))
     }
 }

@@ -5,42 +5,44 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Grantee, Problem};
-use crate::{Effect, Risk};
+use crate::{Permission, Risk};
 
-/// Each permission pattern, with the highest risk at which it is held.
+/// Each permission, with the highest risk at which it is held.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Holdings {
-    permissions: BTreeMap<String, Risk>,
+    permissions: BTreeMap<Permission, Risk>,
     /// Every role that is inherited, at any remove.
     pub inherited: BTreeSet<String>,
 }
 
 impl Holdings {
     /// `done` holds the roles that are compiled already, which include all that this one inherits.
-    pub fn compile(written: &Grantee, done: &BTreeMap<String, Self>) -> Self {
+    pub fn compile(written: &Grantee, done: &BTreeMap<String, Self>, known: &BTreeSet<Permission>) -> Self {
         let cap = written.max_risk.unwrap_or(Risk::Critical);
         let parents = || written.inherits.0.iter().filter_map(|name| done.get(name));
-        let own = written.can.0.iter().map(|pattern| (pattern, &cap));
+        let own =
+            written.can.0.iter().flat_map(|pattern| Permission::among(known, pattern)).map(|own| (own, &cap));
         let mut permissions = BTreeMap::new();
-        for (pattern, risk) in parents().flat_map(|parent| &parent.permissions).chain(own) {
-            let held = permissions.entry(pattern.clone()).or_insert(Risk::Low);
+        for (permission, risk) in parents().flat_map(|parent| &parent.permissions).chain(own) {
+            let held = permissions.entry(permission.clone()).or_insert(Risk::Low);
             *held = (*risk).min(cap).max(*held);
         }
+        permissions
+            .retain(|permission, _| !written.cannot.0.iter().any(|pattern| permission.matches(pattern)));
         let inherited =
             parents().flat_map(|parent| &parent.inherited).chain(&written.inherits.0).cloned().collect();
         Self { permissions, inherited }
     }
 
-    pub fn covers(&self, effect: &Effect) -> bool {
-        self.permissions
-            .iter()
-            .any(|(pattern, cap)| effect.risk <= *cap && effect.permission.matches(pattern))
+    pub fn covers(&self, permission: &Permission, risk: Risk) -> bool {
+        self.permissions.get(permission).is_some_and(|cap| risk <= *cap)
     }
 }
 
 /// Compiles roles after those that they inherit. What is left over inherits in a circle.
 pub(super) fn compile_roles(
     written: &BTreeMap<&str, &Grantee>,
+    known: &BTreeSet<Permission>,
 ) -> Result<BTreeMap<String, Holdings>, (String, Problem)> {
     let mut waiting_on: BTreeMap<&str, usize> = BTreeMap::new();
     let mut heirs: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -52,7 +54,7 @@ pub(super) fn compile_roles(
         waiting_on.iter().filter(|(_, count)| **count == 0).map(|(name, _)| *name).collect();
     let mut done = BTreeMap::new();
     while let Some((name, role)) = ready.pop().and_then(|name| written.get_key_value(name)) {
-        done.insert((*name).to_owned(), Holdings::compile(role, &done));
+        done.insert((*name).to_owned(), Holdings::compile(role, &done, known));
         for heir in heirs.remove(name).unwrap_or_default() {
             if *waiting_on.entry(heir).and_modify(|count| *count -= 1).or_default() == 0 {
                 ready.push(heir);

@@ -1,20 +1,32 @@
 //! A policy, checked and ready to decide with. It can be stored in this form, so a hook need not read TOML.
 
+mod backend;
 mod compile;
+mod expressions;
 mod grantee;
+mod reach;
+mod results;
 mod schema;
+mod template;
 mod tool;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use backend::{Backend, Endpoint, Method};
 pub use compile::{Layer, Standing};
 pub(crate) use grantee::Holdings;
+pub use reach::{ADMIN, ToolAccess};
+pub use results::{Mask, ResultFilter, TextMask};
 use serde::{Deserialize, Serialize};
-pub use tool::{Tool, Use, Work};
+pub use template::Template;
+pub use tool::{Fact, Tool, Use, Work};
 
+use crate::limit::Limits;
 use crate::program::Program;
 use crate::rule::{Rule, RuleBook, mcp_spelling};
-use crate::{Decision, Effect, Files, Invocation, Layout, Permission, Places, Risk, Secrets, Source};
+use crate::{
+    Decision, Effect, Files, Invocation, Layout, Permission, Places, Provider, Risk, Secrets, Source,
+};
 
 pub const CODING: Source<'static> =
     Source { name: "coding (built in)", text: include_str!("../coding.toml") };
@@ -26,6 +38,11 @@ pub struct Policy {
     tools: BTreeMap<String, Tool>,
     built_in_work: BTreeMap<String, Work>,
     pub(crate) rules: RuleBook,
+    permissions: BTreeSet<Permission>,
+    pub(crate) limits: Limits,
+    /// For each database, the variable that holds its URL.
+    pub databases: BTreeMap<String, String>,
+    pub providers: Vec<Provider>,
     /// The rules' watched names, each followed by a `/`.
     watched: String,
     /// For each permission, its risk in place of low or medium.
@@ -46,12 +63,17 @@ pub struct Policy {
 
 impl Policy {
     pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.named_tool(name).map(|(_, tool)| tool)
+    }
+
+    /// The tool, with its name as the policy spells it.
+    pub fn named_tool(&self, name: &str) -> Option<(&str, &Tool)> {
         let as_a_host_spells_it = || {
             let spelling = name.starts_with("mcp__").then(|| mcp_spelling(name, true))?;
-            let servers = self.tools.range("mcp__".to_owned().."mcp_`".to_owned());
-            servers.into_iter().find(|(own, _)| mcp_spelling(own, true) == spelling).map(|(_, tool)| tool)
+            let mut servers = self.tools.range("mcp__".to_owned().."mcp_`".to_owned());
+            servers.find(|(own, _)| mcp_spelling(own, true) == spelling)
         };
-        self.tools.get(name).or_else(as_a_host_spells_it)
+        self.tools.get_key_value(name).or_else(as_a_host_spells_it).map(|(name, tool)| (name.as_str(), tool))
     }
 
     /// What the built-in tool of this name does, whether or not this policy has it.
@@ -69,6 +91,13 @@ impl Policy {
 
     pub fn agent_names(&self) -> impl Iterator<Item = &str> {
         self.agents.keys().map(String::as_str)
+    }
+
+    /// The environment variables that hold credentials.
+    pub fn variables(&self) -> BTreeSet<&str> {
+        let backends =
+            self.tools.values().flat_map(|tool| tool.facts.iter().map(|fact| &fact.backend).chain(&tool.run));
+        backends.flat_map(Backend::variables).chain(self.databases.values().map(String::as_str)).collect()
     }
 
     pub fn secrets(&self) -> &Secrets {
@@ -89,20 +118,25 @@ impl Policy {
     }
 
     /// The roles with all that they inherit.
-    pub fn with_inherited(&self, roles: &[String]) -> Vec<String> {
+    pub fn with_inherited<'a>(&'a self, roles: &'a [String]) -> Vec<&'a str> {
         let inherited = roles.iter().filter_map(|role| self.roles.get(role)).flat_map(|role| &role.inherited);
-        let mut all: Vec<_> = roles.iter().chain(inherited).cloned().collect();
-        all.sort();
+        let mut all: Vec<_> = roles.iter().chain(inherited).map(String::as_str).collect();
+        all.sort_unstable();
         all.dedup();
         all
     }
 
     /// Applies the `[risks]` tables.
     pub fn rerate(&self, effect: &mut Effect) {
-        if effect.risk <= Risk::Medium {
-            let set = self.risks.get(&effect.permission).copied().unwrap_or(effect.risk);
-            effect.risk = self.risk_floors.get(&effect.permission).map_or(set, |floor| set.max(*floor));
+        effect.risk = self.rated(&effect.permission, effect.risk);
+    }
+
+    pub fn rated(&self, permission: &Permission, risk: Risk) -> Risk {
+        if risk > Risk::Medium {
+            return risk;
         }
+        let set = self.risks.get(permission).copied().unwrap_or(risk);
+        self.risk_floors.get(permission).map_or(set, |floor| set.max(*floor))
     }
 
     /// Whether a deny or ask rule on `shell:run` names this command. People write such a rule to stop the command,

@@ -1,12 +1,18 @@
 //! The JSON Schema of a tool's argument. Every keyword that is accepted is enforced, and any other is an error, so
 //! a check is never skipped in silence. Values are never coerced.
 
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::condition::helpers::{mail_addresses, plain_url};
 use crate::document::Problem;
 
 const TYPES: [&str; 7] = ["string", "integer", "number", "boolean", "array", "object", "null"];
+const FORMATS: [&str; 5] = ["email", "uri", "date", "date-time", "uuid"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Schema {
@@ -14,13 +20,16 @@ pub(crate) struct Schema {
     checks: Vec<Check>,
     /// As JSON text, since the compiled policy is stored in a format that cannot hold free-form values.
     default: Option<String>,
+    written: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Check {
     OneOf(Vec<String>),
     Bound(Measure, Side, f64),
-    Pattern(String),
+    Pattern(String, #[serde(skip)] OnceLock<Option<Regex>>),
+    Format(String),
+    Unique,
     Items(Schema),
     Fields { fields: Vec<(String, Schema)>, required: Vec<String>, is_open: bool },
 }
@@ -50,11 +59,11 @@ const BOUNDS: [(&str, Measure, Side); 8] = [
     ("minItems", Measure::Items, Side::AtLeast),
     ("maxItems", Measure::Items, Side::AtMost),
 ];
-const OTHER_KEYWORDS: &str = "type enum const pattern items properties required additionalProperties default description title examples";
+const OTHER_KEYWORDS: &str = "type enum const pattern format items uniqueItems properties required additionalProperties default description title examples";
 
 impl Schema {
     pub fn compile(keywords: &Map<String, Value>) -> Result<Self, Problem> {
-        let mut schema = Self::default();
+        let mut schema = Self { written: Value::Object(keywords.clone()).to_string(), ..Self::default() };
         for (keyword, value) in keywords {
             schema.add(keyword, value).map_err(|problem| problem.under(&[keyword]))?;
         }
@@ -104,10 +113,15 @@ impl Schema {
             }
             ("const", _) => self.checks.push(Check::OneOf(vec![value.to_string()])),
             ("pattern", Value::String(pattern)) => {
-                regex::Regex::new(pattern)
+                Regex::new(pattern)
                     .map_err(|error| Problem::new(format!("the pattern is faulty: {error}")))?;
-                self.checks.push(Check::Pattern(pattern.clone()));
+                self.checks.push(Check::Pattern(pattern.clone(), OnceLock::new()));
             }
+            ("format", Value::String(format)) if FORMATS.contains(&format.as_str()) => {
+                self.checks.push(Check::Format(format.clone()))
+            }
+            ("format", Value::String(format)) => return Err(Problem::unknown("format", format, FORMATS)),
+            ("uniqueItems", Value::Bool(is_unique)) => self.checks.extend(is_unique.then_some(Check::Unique)),
             ("items", _) => self.checks.push(Check::Items(Self::nested(value)?)),
             ("default", _) => self.default = Some(value.to_string()),
             ("properties", Value::Object(_))
@@ -123,6 +137,10 @@ impl Schema {
             }
         }
         Ok(())
+    }
+
+    pub fn as_written(&self) -> Value {
+        serde_json::from_str(&self.written).unwrap_or_default()
     }
 
     pub fn default_value(&self) -> Option<Value> {
@@ -152,10 +170,21 @@ impl Check {
                 Err(format!("must be one of {}", choices.join(", ")))
             }
             (Self::Bound(measure, side, limit), _) => check_bound(value, *measure, *side, *limit),
-            (Self::Pattern(pattern), Value::String(text))
-                if !regex::Regex::new(pattern).is_ok_and(|r| r.is_match(text)) =>
+            (Self::Pattern(pattern, compiled), Value::String(text))
+                if !compiled
+                    .get_or_init(|| Regex::new(pattern).ok())
+                    .as_ref()
+                    .is_some_and(|r| r.is_match(text)) =>
             {
                 Err(format!("must match {pattern}"))
+            }
+            (Self::Format(format), Value::String(text)) if !has_format(text, format) => {
+                Err(format!("must have the format {format}"))
+            }
+            (Self::Unique, Value::Array(items))
+                if items.iter().collect::<HashSet<_>>().len() < items.len() =>
+            {
+                Err("must not repeat an item".to_owned())
             }
             (Self::Items(schema), Value::Array(items)) => items
                 .iter()
@@ -194,6 +223,19 @@ fn check_bound(value: &Value, measure: Measure, side: Side, limit: f64) -> Resul
         Side::Below => (amount < limit, "below"),
     };
     if holds { Ok(()) } else { Err(format!("must {verb} {relation} {limit}{unit}")) }
+}
+
+fn has_format(text: &str, format: &str) -> bool {
+    let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match format {
+        "email" => {
+            matches!(mail_addresses(text).as_deref(), Some([(local, domain)]) if local.len() + 1 + domain.len() == text.len())
+        }
+        "uri" => plain_url(text).is_some(),
+        "date" => text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text),
+        "date-time" => chrono::DateTime::parse_from_rfc3339(text).is_ok(),
+        _ => text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.split('-').all(is_hex),
+    }
 }
 
 fn has_type(value: &Value, name: &str) -> bool {

@@ -61,10 +61,7 @@ impl<'a> Matcher<'a> {
         let fits = match &effect.target {
             // An unknown target asks by its risk. If it met every pattern, one deny rule would refuse them all.
             Target::Unknown => is_all,
-            Target::Name(name) => {
-                (is_all || rule.targets.iter().any(|pattern| pattern.matches_name(name, !allows)))
-                    && !rule.except.iter().any(|pattern| pattern.matches_name(name, allows))
-            }
+            Target::Name(name) => rule.is_about_name(name),
             Target::Path(path) => {
                 let matches = |placed: &Placed| match placed.case {
                     Case::Any => path.spellings().any(|spelling| placed.matches(spelling)),

@@ -31,6 +31,8 @@ pub struct Rule {
     workspace: Option<String>,
     pub(crate) when: Option<Condition>,
     pub message: Option<String>,
+    /// Empty where the user confirms.
+    pub(crate) approvers: Vec<String>,
 }
 
 impl Rule {
@@ -49,7 +51,11 @@ impl Rule {
             (decision.as_str(), Some(permissions)),
             ("target", written.target.as_ref()),
             ("command", written.command.as_ref()),
+            ("approvers", written.approvers.as_ref()),
         ];
+        if written.approvers.is_some() && decision != Decision::Ask {
+            return Err(Problem::new("`approvers` go with `ask`").under(&["approvers"]));
+        }
         if let Some((key, _)) = lists.iter().find(|(_, list)| list.is_some_and(|list| list.0.is_empty())) {
             return Err(
                 Problem::new(format!("`{key}` is empty, so the rule would never apply")).under(&[key])
@@ -88,6 +94,7 @@ impl Rule {
             workspace: written.workspace.clone(),
             when: None,
             message: written.message.clone(),
+            approvers: written.approvers.iter().flat_map(|list| &list.0).cloned().collect(),
         })
     }
 
@@ -104,6 +111,7 @@ impl Rule {
             risk: None,
             workspace: None,
             when: None,
+            approvers: Vec::new(),
             message: Some(
                 "The stored form of the policy is damaged. Remove the state's cache folder.".to_owned(),
             ),
@@ -123,6 +131,23 @@ impl Rule {
 
     pub(crate) fn covers(&self, permission: &Permission) -> bool {
         self.permissions.iter().any(|pattern| permission.matches(pattern))
+    }
+
+    /// Its targets, if each is one plain name. Hosts spell those of MCP tools in several ways.
+    pub(crate) fn named_targets(&self) -> Option<Vec<&str>> {
+        let is_plain = |name: &&str| {
+            !name.to_ascii_lowercase().starts_with("mcp")
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        };
+        let names = self.targets.iter().map(|pattern| pattern.bare_name().filter(is_plain));
+        names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    }
+
+    /// Whether its targets take in this host, program, table or tool.
+    pub(crate) fn is_about_name(&self, name: &str) -> bool {
+        let allows = self.decision == Decision::Allow;
+        (self.targets.is_empty() || self.targets.iter().any(|pattern| pattern.matches_name(name, !allows)))
+            && !self.except.iter().any(|pattern| pattern.matches_name(name, allows))
     }
 
     pub(crate) fn names(&self, invocation: &Invocation) -> bool {

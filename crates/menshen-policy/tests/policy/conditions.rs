@@ -43,7 +43,7 @@ fn conditions_see_the_call_the_caller_and_the_deployment() {
         "args.amount + 1 == 151 && args.amount - 200 < 0",
         "args.amount < 150.5",
         "args.note == '' && args.tags.all(tag, tag != 'b') && args.to.mail.startsWith('x')",
-        "user.id == 'dev' && 'clerk' in user.roles && user.team.matches('^b')",
+        "user.id == 'dev' && 'clerk' in user.roles && user.attrs.team.matches('^b')",
         "agent == 'bot' && tool == 'refund' && mode == 'default' && labels.stage.upperAscii() == 'PROD'",
         "now.getHours() == 10 && now.getDayOfWeek('Asia/Tokyo') == 5 && now > timestamp('2026-01-01T00:00:00Z')",
     ] {
@@ -54,7 +54,9 @@ fn conditions_see_the_call_the_caller_and_the_deployment() {
 
 #[test]
 fn a_condition_that_cannot_be_answered_denies() {
-    for when in ["args.amount / 0 == 1", "user.grade > 1", "user.team", "user.team + 1 == 2"] {
+    for when in
+        ["args.amount / 0 == 1", "user.attrs.grade > 1", "user.attrs.team", "user.attrs.team + 1 == 2"]
+    {
         assert_eq!(answer(when, json!({ "amount": 5 })), "deny r", "{when}");
     }
 }

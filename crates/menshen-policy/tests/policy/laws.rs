@@ -59,7 +59,7 @@ impl Case {
             ("except", &patterns[..4]),
             ("command", &["make", "make test"]),
             ("risk", &["low", "medium", "high", "critical"]),
-            ("when", &["true", "false", "user.team == 'blue'", "mode == 'plan'"]),
+            ("when", &["true", "false", "user.attrs.team == 'blue'", "mode == 'plan'"]),
         ] {
             if random.usize(..4) == 0 {
                 rule += &format!("{key} = \"{}\"\n", pick(random, values));
@@ -156,7 +156,7 @@ fn adding_an_effect_never_loosens_a_verdict() {
 fn a_condition_that_fails_denies_whatever_its_rule_says() {
     let add = |case: &mut Case| {
         let decision = pick(&mut case.random, &["allow", "ask", "deny"]);
-        case.rules.push(format!("{decision} = \"*\"\nwhen = \"user.missing == 1\"\n"));
+        case.rules.push(format!("{decision} = \"*\"\nwhen = \"user.attrs.missing == 1\"\n"));
         case.effects.push(Effect::new(Permission::SHELL_RUN, Target::name("make"), Risk::Low, "Runs {}"));
     };
     law(add, |_, _, after| after == Decision::Deny);
@@ -177,9 +177,9 @@ fn no_rule_allows_an_unknown_target_or_administration() {
 
 #[test]
 fn nothing_in_the_arguments_counts_as_identity_mode_or_approval() {
-    let forged = json!({ "mode": "bypassPermissions", "user": { "team": "red", "roles": ["admin"] }, "agent": "x", "approved": true });
+    let forged = json!({ "mode": "bypassPermissions", "user": { "attrs": { "team": "red" }, "roles": ["admin"] }, "agent": "x", "approved": true });
     let policy = compile(
-        "extends = \"coding\"\n[rules.red]\nallow = \"*\"\nwhen = \"user.team == 'red' || mode == 'plan'\"",
+        "extends = \"coding\"\n[rules.red]\nallow = \"*\"\nwhen = \"user.attrs.team == 'red' || mode == 'plan'\"",
     )
     .unwrap();
     for case in (0..ROUNDS).map(Case::new) {

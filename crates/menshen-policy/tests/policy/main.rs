@@ -1,6 +1,7 @@
 //! Tests of the decision core, on an imaginary disk.
 #![cfg(test)]
 
+mod business;
 mod conditions;
 mod documents;
 mod laws;

@@ -23,7 +23,7 @@ fn coding(tables: &str) -> Policy {
 
 #[test]
 fn the_table_is_the_one_in_the_manual() {
-    let policy = coding("");
+    let policy = coding("tools.edit.needs = 'orders:edit'");
     for (permission, axis, risk, expected) in [
         ("file:read", Axis::Read, Risk::Low, "allow allow allow allow allow ask"),
         ("file:write", Axis::Edit, Risk::Low, "allow allow allow allow allow ask"),

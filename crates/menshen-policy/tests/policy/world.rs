@@ -2,8 +2,7 @@
 
 use menshen_policy::files::{LastLink, MemoryFiles};
 use menshen_policy::{
-    Caller, Document, Effect, Layer, Layout, Mode, Policy, PolicyError, Request, ResolvedPath, Source,
-    Standing, User, Verdict, decide,
+    Caller, Effect, Layout, Mode, Policy, PolicyError, Request, ResolvedPath, User, Verdict, decide,
 };
 use serde_json::Value;
 
@@ -16,8 +15,7 @@ pub struct World {
 }
 
 pub fn compile(text: &str) -> Result<Policy, PolicyError> {
-    let source = Source { name: "menshen.toml", text };
-    Policy::compile(&[Layer { source, document: &Document::parse(&source)?, standing: Standing::Main }])
+    Policy::of_text(text)
 }
 
 pub fn caller(role: &str, mode: Mode) -> Caller {
@@ -52,7 +50,14 @@ impl World {
         effects: &[Effect],
     ) -> Verdict {
         // A Friday, at 10:00 UTC.
-        let request = Request { caller, tool, args: args.as_object().unwrap(), now: 1_798_797_600 };
+        let request = Request {
+            caller,
+            tool,
+            args: args.as_object().unwrap(),
+            facts: &serde_json::Map::new(),
+            grants: &[],
+            now: 1_798_797_600,
+        };
         decide(policy, &policy.places(&self.layout, &self.files), &request, effects.to_vec())
     }
 }

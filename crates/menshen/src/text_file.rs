@@ -6,8 +6,10 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
+
+use crate::Error;
+use crate::error::cannot;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -19,10 +21,10 @@ pub struct TextFile {
 }
 
 impl TextFile {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let content = match fs::read_to_string(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            content => content.with_context(|| format!("cannot read {}", path.display()))?,
+            content => content.map_err(cannot("read", path))?,
         };
         let unmarked = content.strip_prefix(BYTE_ORDER_MARK);
         Ok(Self {
@@ -33,25 +35,24 @@ impl TextFile {
     }
 
     /// Writes the text if it differs, and tells whether it did.
-    pub fn replace(&self, text: &str) -> Result<bool> {
+    pub fn replace(&self, text: &str) -> Result<bool, Error> {
         if text == self.text {
             return Ok(false);
         }
         let mark = if self.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
-        write_atomically(&self.path, &format!("{mark}{text}"))
-            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        write_atomically(&self.path, &format!("{mark}{text}")).map_err(cannot("write", &self.path))?;
         Ok(true)
     }
 
     /// Removes a file that no longer says anything. A symlink was put there on purpose,
     /// so it stays and its target gets the blank text.
-    pub fn discard(&self, blank: &str) -> Result<bool> {
+    pub fn discard(&self, blank: &str) -> Result<bool, Error> {
         if self.path.is_symlink() {
             return self.replace(blank);
         }
         match fs::remove_file(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            result => result.map(|()| true).with_context(|| format!("cannot remove {}", self.path.display())),
+            result => result.map(|()| true).map_err(cannot("remove", &self.path)),
         }
     }
 }

@@ -1,0 +1,107 @@
+//! Menshen's HTTP door. It turns requests into calls and admin acts for the gate, and decides nothing itself.
+
+mod api;
+mod exchange;
+mod listen;
+mod metrics;
+mod receipts;
+mod request;
+mod routes;
+mod state;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use menshen::policy::Policy;
+use menshen::{Gate, LiveGate};
+use tokio::net::TcpSocket;
+
+use crate::state::{State, note};
+
+const UPKEEP_EVERY: Duration = Duration::from_secs(1);
+const UPKEEPS_TO_A_SWEEP: u64 = 60;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub listen: SocketAddr,
+    /// The certificate chain and its key, as PEM files.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// A proxy ends TLS, and names the client in `X-Forwarded-For`.
+    pub is_behind_proxy: bool,
+    pub audience: String,
+}
+
+/// Where a server that has started can be reached.
+pub struct Started {
+    pub url: String,
+    /// Present while there is no admin. It makes the first, once.
+    pub setup_link: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Gate(#[from] menshen::Error),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error("cannot use {} for TLS: {cause}", path.display())]
+    Tls { path: PathBuf, cause: String },
+    #[error(
+        "on {0}, passwords and tokens would cross the network in the clear. Add --tls-cert and --tls-key, or --behind-proxy."
+    )]
+    InTheClear(SocketAddr),
+}
+
+/// Runs until SIGINT or SIGTERM, and then until every call under way has been answered.
+pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Policy)) -> Result<(), Error> {
+    let address = options.listen;
+    if !address.ip().is_loopback() && options.tls.is_none() && !options.is_behind_proxy {
+        return Err(Error::InTheClear(address));
+    }
+    let tls = options.tls.as_ref().map(|(chain, key)| listen::acceptor(chain, key)).transpose()?;
+    let live = LiveGate::new(gate, |change| match change {
+        Ok(hash) => note(format_args!("The policy {hash:.12} is in effect.")),
+        Err(why) => note(format_args!("The policy is refused, and the last good one stays: {why}")),
+    })?;
+    let first = live.current();
+    let (has_admin, policy) = (first.local_admin().has_admin()?, first.sound_policy()?);
+    let setup_code = (!has_admin).then(|| menshen::new_secret("")).transpose()?;
+    let state = Arc::new(State::new(live, options, setup_code.as_deref()));
+
+    let run = async {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let (listener, stop) = (socket.listen(listen::MAX_CONNECTIONS as u32)?, listen::stop_signal()?);
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+        on_start(
+            Started { setup_link: setup_code.map(|code| format!("{url}/setup?code={code}")), url },
+            policy,
+        );
+        tokio::spawn(keep_up(Arc::clone(&state)));
+        listen::accept_until(stop, listener, tls, routes::router(Arc::clone(&state))).await;
+        Ok(())
+    };
+    // Each connection may hold a thread while its tool runs.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(listen::MAX_CONNECTIONS + 8)
+        .enable_all()
+        .build();
+    runtime.and_then(|runtime| runtime.block_on(run)).map_err(|error| Error::Listen(address, error))
+}
+
+async fn keep_up(state: Arc<State>) {
+    for round in 0_u64.. {
+        tokio::time::sleep(UPKEEP_EVERY).await;
+        tokio::task::block_in_place(|| {
+            state.live.refresh();
+            if round % UPKEEPS_TO_A_SWEEP == 0 {
+                state.metrics.without_outcome.inc_by(state.receipts.expire());
+                state.live.current().store().sweep().unwrap_or_else(note);
+            }
+        });
+    }
+}

@@ -1,0 +1,130 @@
+//! One request, read within its limits, with whom it comes from and the gate that it meets.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::Response;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use menshen::{Admin, Error, ErrorType, Gate, Principal, Refusal, Unproven};
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+
+use crate::exchange::{refusal_with, refusing};
+use crate::state::State;
+
+/// All that is read from someone who has not shown a good credential.
+const STRANGER_BYTES: usize = 32 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A client that is still sending would see a reset, and not the refusal.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Request {
+    pub state: Arc<State>,
+    pub gate: Arc<Gate>,
+    pub parts: Parts,
+    pub body: Bytes,
+    pub credential: Result<Principal, Unproven>,
+    /// What stands for each `{…}` of the route's path.
+    pub path: Vec<String>,
+}
+
+pub fn refused(error_type: ErrorType, message: impl Into<String>) -> Error {
+    Refusal::new(error_type, message).into()
+}
+
+fn identify(state: &State, parts: &Parts) -> Result<(Arc<Gate>, Result<Principal, Unproven>), Error> {
+    let gate = state.live.unchanged().unwrap_or_else(|| block_in_place(|| state.live.current()));
+    let given =
+        parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let credential = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        Some((_, credential)) => gate.authenticate(credential.trim(), &state.options.audience)?,
+        None => Err(Unproven { reason: "Send a token, as `Authorization: Bearer …`.", identity: None }),
+    };
+    Ok((gate, credential))
+}
+
+impl Request {
+    pub async fn read(
+        state: Arc<State>,
+        request: axum::extract::Request,
+        max_bytes: usize,
+    ) -> Result<Self, Response> {
+        let (mut parts, mut body) = request.into_parts();
+        let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= STRANGER_BYTES as u64);
+        let stranger = if is_small { None } else { identify(&state, &parts).map_err(refusing)?.1.err() };
+        let read = read_body(&mut body, if stranger.is_some() { STRANGER_BYTES } else { max_bytes }).await;
+        let body = match read {
+            Ok(bytes) => bytes,
+            Err((status, fault)) => {
+                if !parts.headers.contains_key(header::EXPECT) {
+                    let _ =
+                        timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+                }
+                return Err(match stranger.filter(|_| parts.headers.contains_key(header::AUTHORIZATION)) {
+                    Some(stranger) => refusing(refused(ErrorType::Unauthenticated, stranger.reason)),
+                    None => refusal_with(status, &Refusal::new(ErrorType::InvalidArguments, fault)),
+                });
+            }
+        };
+        let path = RawPathParams::from_request_parts(&mut parts, &()).await;
+        let path = path.map_err(|_| refusing(refused(ErrorType::NotFound, "The path is not UTF-8.")))?;
+        // Only now, so that a slow body does not carry a credential or a policy past its end.
+        let (gate, credential) = identify(&state, &parts).map_err(refusing)?;
+        Ok(Self {
+            state,
+            gate,
+            parts,
+            body,
+            credential,
+            path: path.iter().map(|(_, value)| value.to_owned()).collect(),
+        })
+    }
+
+    pub fn principal(&self) -> Result<&Principal, Error> {
+        self.credential.as_ref().map_err(|unproven| refused(ErrorType::Unauthenticated, unproven.reason))
+    }
+
+    pub fn admin(&self) -> Result<Admin<'_>, Error> {
+        self.gate.admin(self.principal()?, &format!("{} {}", self.parts.method, self.parts.uri.path()))
+    }
+
+    /// What the path names.
+    pub fn subject(&self) -> &str {
+        self.path.first().map_or("", String::as_str)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.parts.headers.get_all(name).iter().next_back()?.to_str().ok()
+    }
+
+    /// Of what a proxy passes on, only its own last entry can be believed.
+    pub fn client_address(&self) -> IpAddr {
+        let forwarded = self.header("x-forwarded-for").filter(|_| self.state.options.is_behind_proxy);
+        let forwarded = forwarded.and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
+        forwarded.or(self.parts.extensions.get().map(SocketAddr::ip)).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+    }
+}
+
+async fn read_body(body: &mut Body, max_bytes: usize) -> Result<Bytes, (StatusCode, String)> {
+    let too_large =
+        || (StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than {} KiB.", max_bytes >> 10));
+    if body.size_hint().lower() > max_bytes as u64 {
+        return Err(too_large());
+    }
+    match timeout(BODY_TIMEOUT, Limited::new(body, max_bytes).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => {
+            Err((StatusCode::BAD_REQUEST, "The body is cut short, or its chunks are faulty.".to_owned()))
+        }
+        Err(_) => Err((
+            StatusCode::REQUEST_TIMEOUT,
+            format!("The body took more than {} s.", BODY_TIMEOUT.as_secs()),
+        )),
+    }
+}

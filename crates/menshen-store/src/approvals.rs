@@ -1,0 +1,137 @@
+//! Requests for approval, and the grants that an approval can leave behind.
+
+use std::time::Duration;
+
+use menshen_policy::Grant;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::transaction::json;
+use crate::{Error, Issuer, Transaction};
+
+/// How long an answer can be looked up after its request has expired.
+const KEPT_FOR_SECONDS: i64 = 24 * 60 * 60;
+
+/// Who an approval or a grant is bound to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Party {
+    pub user: String,
+    pub agent: String,
+    pub session: String,
+}
+
+impl Party {
+    pub(crate) fn columns(&self) -> (&str, &str, &str) {
+        (&self.user, &self.agent, &self.session)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Approved,
+    Used,
+    Rejected,
+    Cancelled,
+    Expired,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    /// The request id of the call that first asked.
+    pub id: String,
+    pub status: Status,
+    #[serde(flatten)]
+    pub party: Party,
+    /// Of the session.
+    pub issuer: Option<Issuer>,
+    pub tool: String,
+    pub args: Value,
+    pub effects: Value,
+    pub rule: String,
+    pub reason: String,
+    /// Why the agent says that it makes the call. Nothing vouches for it.
+    pub agent_claim: Option<String>,
+    /// Whoever answers needs a role from each list. With none, the user answers.
+    pub approvers: Vec<Vec<String>>,
+    /// What approving for the whole session would allow. Empty where that cannot be done.
+    pub grants: Vec<Grant>,
+    /// Seconds since 1970.
+    pub expires: i64,
+    pub answered_by: Option<String>,
+    pub note: Option<String>,
+}
+
+impl Transaction<'_> {
+    pub fn approval(&self, id: &str) -> Result<Option<Approval>, Error> {
+        Ok(self.entry("select data from approvals where id = ?1", [id])?.map(|found| self.as_of_now(found)))
+    }
+
+    /// The request that still answers for the call with this fingerprint.
+    pub fn approval_for(&self, fingerprint: &str) -> Result<Option<Approval>, Error> {
+        let found = self.entry("select data from approvals where fingerprint = ?1", [fingerprint])?;
+        Ok(found.map(|found| self.as_of_now(found)))
+    }
+
+    fn as_of_now(&self, approval: Approval) -> Approval {
+        let has_expired = approval.expires <= self.seconds()
+            && matches!(approval.status, Status::Pending | Status::Approved);
+        Approval { status: if has_expired { Status::Expired } else { approval.status }, ..approval }
+    }
+
+    /// In the order of their ids, from the one that follows `after`.
+    pub fn pending_approvals(&self, after: &str, count: u32) -> Result<Vec<Approval>, Error> {
+        let sql = "select data from approvals where id in
+                   (select id from approvals where status = ?1 and expires > ?2 and id > ?3 order by id limit ?4) order by id";
+        self.entries(sql, (json(&Status::Pending)?, self.seconds(), after, count))
+    }
+
+    pub fn count_pending(&self, user: &str) -> Result<i64, Error> {
+        let sql = "select count(*) from approvals where person = ?1 and +status = ?2 and expires > ?3";
+        Ok(self.row(sql, (user, json(&Status::Pending)?, self.seconds()))?.map_or(0, |(count,)| count))
+    }
+
+    pub fn add_approval(&self, approval: &Approval, fingerprint: &str) -> Result<(), Error> {
+        let ((user, agent, session), status) = (approval.party.columns(), json(&approval.status)?);
+        let values =
+            (&approval.id, fingerprint, user, agent, session, status, approval.expires, json(approval)?);
+        self.execute("insert into approvals values (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", values).map(drop)
+    }
+
+    pub fn update_approval(&self, approval: &Approval) -> Result<(), Error> {
+        let values = (&approval.id, json(&approval.status)?, approval.expires, json(approval)?);
+        self.execute("update approvals set status = ?2, expires = ?3, data = ?4 where id = ?1", values)
+            .map(drop)
+    }
+
+    /// The same call then makes a new request.
+    pub fn close_approval(&self, approval: &Approval) -> Result<(), Error> {
+        self.update_approval(approval)?;
+        self.execute("update approvals set fingerprint = null where id = ?1", [&approval.id]).map(drop)
+    }
+
+    pub fn grants(&self, party: &Party) -> Result<Vec<Grant>, Error> {
+        let sql =
+            "select data from grants where person = ?1 and agent = ?2 and session = ?3 and expires > ?4";
+        self.entries(sql, (&party.user, &party.agent, &party.session, self.seconds()))
+    }
+
+    pub fn add_grant(&self, party: &Party, grant: &Grant, lifetime: Duration) -> Result<(), Error> {
+        let values = (&party.user, &party.agent, &party.session, json(grant)?, self.after(lifetime));
+        self.execute("insert or replace into grants values (?1, ?2, ?3, ?4, ?5)", values).map(drop)
+    }
+
+    pub(crate) fn forget(&self, party: &Party) -> Result<(), Error> {
+        ["grants", "approvals"].into_iter().try_for_each(|table| {
+            let sql = format!("delete from {table} where person = ?1 and agent = ?2 and session = ?3");
+            self.execute(&sql, party.columns()).map(drop)
+        })
+    }
+
+    pub(crate) fn sweep_approvals(&self) -> Result<(), Error> {
+        self.execute("delete from approvals where expires < ?1", [self.seconds() - KEPT_FOR_SECONDS])
+            .map(drop)
+    }
+}

@@ -1,0 +1,146 @@
+//! Seeing and answering requests for approval. An agent can see its own, and answer none.
+
+use std::time::Duration;
+
+use menshen_store::{Approval, Durability, Issuer, Status};
+use serde_json::json;
+
+use super::Principal;
+use crate::settle::APPROVAL_LIFETIME;
+use crate::{Error, ErrorType, Gate};
+
+const GRANT_LASTS: Duration = Duration::from_hours(8);
+const MAX_NOTE_BYTES: usize = 2_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Approve,
+    /// Also grants the call's effects to its session.
+    ApproveForSession,
+    Reject,
+    Cancel,
+}
+
+fn not_found() -> Error {
+    Error::refused(ErrorType::NotFound, "You have no such request for approval.")
+}
+
+impl Gate {
+    pub fn approval(&self, principal: &Principal, id: &str) -> Result<Approval, Error> {
+        let found = self.store().read(|store| store.approval(id))?;
+        found.filter(|approval| self.may_see(principal, approval)).ok_or_else(not_found)
+    }
+
+    /// Those that wait, in the order of their ids, from the one that follows `after`.
+    pub fn approvals(&self, principal: &Principal, after: &str, count: u32) -> Result<Vec<Approval>, Error> {
+        let (mut seen, mut after) = (Vec::new(), after.to_owned());
+        while seen.len() < count as usize {
+            let page = self.store().read(|store| store.pending_approvals(&after, count))?;
+            let Some(last) = page.last() else { break };
+            after = last.id.clone();
+            seen.extend(page.into_iter().filter(|approval| self.may_see(principal, approval)));
+        }
+        seen.truncate(count as usize);
+        Ok(seen)
+    }
+
+    pub fn answer(
+        &self,
+        principal: &Principal,
+        id: &str,
+        verb: Verb,
+        note: Option<String>,
+    ) -> Result<Approval, Error> {
+        if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
+            return Err(Error::refused(
+                ErrorType::InvalidArguments,
+                format!("A note has {MAX_NOTE_BYTES} bytes at most."),
+            ));
+        }
+        self.store().write(Durability::PowerCut, |store| {
+            let found = store.approval(id)?.ok_or_else(not_found)?;
+            if let Err(why) = self.may_answer(principal, &found, verb) {
+                self.record_refused(principal, "approval.answer", json!({ "approval": id }))?;
+                return Err(Error::refused(ErrorType::PermissionDenied, why));
+            }
+            let (status, action) = match (verb, found.status) {
+                (Verb::ApproveForSession, _) if found.grants.is_empty() => {
+                    return Err(Error::refused(
+                        ErrorType::InvalidArguments,
+                        "This call can be approved only once at a time.",
+                    ));
+                }
+                (Verb::Approve | Verb::ApproveForSession, Status::Pending) => {
+                    (Status::Approved, "approval.approve")
+                }
+                (Verb::Reject, Status::Pending) => (Status::Rejected, "approval.reject"),
+                (Verb::Cancel, Status::Pending | Status::Approved) => (Status::Cancelled, "approval.cancel"),
+                (_, status) => {
+                    return Err(Error::refused(
+                        ErrorType::Conflict,
+                        format!("The request's status is {}.", json!(status)),
+                    ));
+                }
+            };
+            let expires = store.after(APPROVAL_LIFETIME);
+            let approval = Approval { status, answered_by: Some(principal.name()), note, expires, ..found };
+            let granted = if verb == Verb::ApproveForSession { approval.grants.as_slice() } else { &[] };
+            granted.iter().try_for_each(|grant| store.add_grant(&approval.party, grant, GRANT_LASTS))?;
+            // The grant now answers for the call, and the approval must not stay behind for a second use.
+            if granted.is_empty() {
+                store.update_approval(&approval)
+            } else {
+                store.close_approval(&approval)
+            }?;
+            self.record_act(
+                &principal.name(),
+                action,
+                json!({ "approval": id, "note": approval.note, "grants": granted }),
+            )?;
+            Ok(approval)
+        })
+    }
+
+    fn may_see(&self, principal: &Principal, approval: &Approval) -> bool {
+        match principal {
+            Principal::Agent(session, _) => session.party() == approval.party,
+            _ => self.may_answer(principal, approval, Verb::Cancel).is_ok(),
+        }
+    }
+
+    fn may_answer(&self, principal: &Principal, approval: &Approval, verb: Verb) -> Result<(), &'static str> {
+        let is_user = principal.is_person(&approval.party.user);
+        // Whoever opened the session could have made the call.
+        let is_issuer = approval.issuer.is_some() && principal.as_issuer() == approval.issuer;
+        let is_approver = match (principal, self.sound_policy()) {
+            (Principal::Person(_, user), Ok(policy)) if !approval.approvers.is_empty() => {
+                let held = policy.with_inherited(&user.roles);
+                approval.approvers.iter().all(|roles| roles.iter().any(|role| held.contains(&role.as_str())))
+            }
+            _ => false,
+        };
+        // A user who cannot log in confirms through their back end, or through an admin.
+        let speaks_for_user = match approval.issuer {
+            Some(Issuer::Service(_)) => is_issuer,
+            Some(Issuer::Provider(_)) => self.is_admin(principal),
+            _ => false,
+        };
+        let (may, why_not) = match verb {
+            _ if matches!(principal, Principal::Agent(..)) => {
+                (false, "An agent cannot answer a request for approval.")
+            }
+            Verb::Cancel => (
+                is_user || is_issuer || is_approver || self.is_admin(principal),
+                "This request is not yours.",
+            ),
+            _ if approval.approvers.is_empty() => {
+                (is_user || speaks_for_user, "Only the user whom the agent serves answers this.")
+            }
+            _ => (
+                is_approver && !is_user && !is_issuer,
+                "This needs one of the rule's approvers, other than the requester.",
+            ),
+        };
+        if may { Ok(()) } else { Err(why_not) }
+    }
+}

@@ -1,0 +1,125 @@
+//! Logging in, and changing one's own password. A guess is counted before it is tried, so that many at once gain nothing.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use menshen_policy::{Amount, Charge, Mode};
+use menshen_store::{Account, Durability, Issuer, Session, Standing};
+use serde_json::json;
+
+use super::{Principal, Tokens, new_secret, passwords, secret_hash};
+use crate::{Error, ErrorType, Gate, Refusal};
+
+const LOGIN_LASTS: Duration = Duration::from_hours(12);
+
+/// One address cannot lock a person out for the others, and many cannot guess much faster than one.
+fn guesses(name: &str, address: IpAddr) -> [Charge; 3] {
+    // One machine has a whole /64.
+    let address = match address.to_canonical() {
+        IpAddr::V6(address) => format!("{:x}", address.to_bits() >> 64),
+        address => address.to_string(),
+    };
+    let name = secret_hash(name);
+    [(json!([name, address]), 5, 5), (json!([name, null]), 30, 15), (json!([null, address]), 100, 5)].map(
+        |(whose, max, minutes)| Charge {
+            limit: "login".to_owned(),
+            counter: format!("login{whose}"),
+            amount: Amount::ONE,
+            max: Amount(max * Amount::ONE.0),
+            window: Duration::from_mins(minutes),
+            is_sum: false,
+        },
+    )
+}
+
+impl Gate {
+    pub fn log_in(
+        &self,
+        name: &str,
+        password: &str,
+        address: IpAddr,
+        audience: &str,
+    ) -> Result<Tokens, Error> {
+        let proven = self.prove(name, password, address)?;
+        let id = new_secret("")?[..32].to_owned();
+        self.store().write(Durability::Crash, |store| {
+            // The password may have been changed while this one was hashed.
+            store.account(name)?.filter(|now| now.password_hash == proven.password_hash).ok_or_else(wrong)?;
+            let session = Session {
+                name: id.clone(),
+                id,
+                user: name.to_owned(),
+                agent: None,
+                mode: Mode::Default,
+                issuer: Issuer::Person(name.to_owned()),
+                audience: audience.to_owned(),
+                guest: None,
+                has_profile: false,
+                expires: store.after(LOGIN_LASTS),
+            };
+            self.record_act(name, "login", json!({ "address": address }))?;
+            self.start(store, &session, None)
+        })
+    }
+
+    /// Every login of that person ends, this one too.
+    pub fn change_password(
+        &self,
+        principal: &Principal,
+        old: &str,
+        new: &str,
+        address: IpAddr,
+    ) -> Result<(), Error> {
+        let Principal::Person(_, user) = principal else {
+            return Err(Error::refused(
+                ErrorType::PermissionDenied,
+                "Only a person who has logged in has a password.",
+            ));
+        };
+        self.prove(&user.id, old, address)?;
+        let password_hash = Some(passwords::hash(new)?);
+        self.store().write(Durability::PowerCut, |store| {
+            store.put_account(&Account { password_hash, ..store.account(&user.id)?.ok_or_else(wrong)? })?;
+            store.end_sessions_of(&user.id, true)?;
+            self.record_act(&user.id, "user.password", json!({ "name": user.id }))
+        })
+    }
+
+    fn prove(&self, name: &str, password: &str, address: IpAddr) -> Result<Account, Error> {
+        let guesses = guesses(name, address);
+        let (counted, account) =
+            self.store().write(Durability::Crash, |store| match store.exhausted(&guesses)? {
+                None => Ok((store.reserve(&guesses)?, store.account(name)?)),
+                Some(exhausted) => {
+                    let wait = exhausted.retry_after.as_secs();
+                    let refusal = Refusal::new(
+                        ErrorType::RateLimited,
+                        format!("Too many failed logins. Try again in {wait} s."),
+                    );
+                    Err(Error::from(Refusal { retry_after: Some(wait), ..refusal }))
+                }
+            })?;
+        let is_right = passwords::matches(
+            password,
+            account.as_ref().and_then(|account| account.password_hash.as_deref()),
+        )?;
+        match account {
+            Some(account) if is_right && account.person.standing == Standing::Enabled => {
+                self.give_back(&counted);
+                Ok(account)
+            }
+            // A name with no account may be a password that was typed in the wrong box.
+            account => {
+                self.record_act(account.map_or("", |_| name), "login.failed", json!({ "address": address }))?;
+                Err(wrong())
+            }
+        }
+    }
+}
+
+fn wrong() -> Error {
+    Error::refused(
+        ErrorType::Unauthenticated,
+        "The name or the password is wrong, or the account is disabled.",
+    )
+}

@@ -1,0 +1,184 @@
+//! The middle of the gate: describe a known caller's call, gather its facts, and decide in each mode that applies.
+
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use menshen_audit::Timestamp;
+use menshen_policy::{Caller, Decision, Effect, Files, Ground, Mode, Places, Policy, Tool, Verdict};
+
+use crate::identify::Stranger;
+use crate::judge::{Described, Judge};
+use crate::lease::Lease;
+use crate::settle::party_of;
+use crate::tools::Input;
+use crate::{Call, Door, Error, Gate};
+
+/// For the pauses between a tool's tries, and for the store.
+const SLACK: Duration = Duration::from_secs(5);
+
+pub(crate) struct Judgement<'a> {
+    pub verdict: Verdict,
+    /// Absent for a call that was refused before it was described.
+    pub described: Option<Described<'a>>,
+    /// One that `menshen mode` imposed, if that decided.
+    pub imposed: Option<Mode>,
+    /// The host's own mode asks too, and about nothing more.
+    pub is_routine: bool,
+    pub lease: Option<Lease>,
+}
+
+impl From<Verdict> for Judgement<'_> {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, described: None, imposed: None, is_routine: false, lease: None }
+    }
+}
+
+pub(crate) fn failure(cause: &str) -> Verdict {
+    Verdict::refusal(
+        Ground::Failure,
+        format!("Menshen cannot judge this call, so it is refused. Tell the user: {cause}"),
+    )
+}
+
+impl From<Error> for Box<Verdict> {
+    fn from(error: Error) -> Self {
+        Self::new(failure(&error.brief()))
+    }
+}
+
+/// The longest that a call can take, from its first look-up to its last try.
+pub(crate) fn longest_call(tool: &Tool) -> Duration {
+    let tries = if tool.is_idempotent && tool.run.is_some() { 3 } else { 1 };
+    tool.timeout * (tool.facts.len() as u32 + tries) + SLACK
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok()
+}
+
+impl Gate {
+    /// With `will_act`, the facts stay as they were found until the judgement's lease is dropped.
+    pub(crate) fn judge<'a>(
+        &'a self,
+        caller: Result<&Caller, &Stranger>,
+        call: &'a Call,
+        door: Door,
+        files: &'a dyn Files,
+        will_act: bool,
+    ) -> Judgement<'a> {
+        match caller {
+            Ok(caller) => {
+                catch_unwind(AssertUnwindSafe(|| self.judge_known(caller, call, door, files, will_act)))
+                    .unwrap_or_else(|_| Err(Box::new(failure("it has a fault of its own"))))
+                    .unwrap_or_else(|refusal| (*refusal).into())
+            }
+            Err(stranger) => stranger.verdict.clone().into(),
+        }
+    }
+
+    fn judge_known<'a>(
+        &'a self,
+        caller: &Caller,
+        call: &'a Call,
+        door: Door,
+        files: &'a dyn Files,
+        will_act: bool,
+    ) -> Result<Judgement<'a>, Box<Verdict>> {
+        let policy = &self.policy().map_err(|error| failure(&error.brief()))?.policy;
+        let judge = Judge {
+            policy,
+            layout: self.layout(),
+            files,
+            variable: &variable,
+            now: Timestamp::now().as_second(),
+        };
+        let places = judge.places();
+        let (mut described, effects) = judge.describe(&places, caller, call, door.is_hook)?;
+        let lease = match self.gather(policy, caller, &mut described, will_act) {
+            Ok(lease) => lease,
+            Err(cause) => {
+                return Err(Box::new(Verdict::whole(
+                    &places,
+                    caller,
+                    effects,
+                    Decision::Deny,
+                    Ground::Unavailable { cause },
+                )));
+            }
+        };
+        let mut verdict = judge.decide(&places, caller, &described, effects, &[]);
+        // Grants are read only when they could matter.
+        if door.has_inbox && verdict.decision == Decision::Ask && verdict.grants().is_some() {
+            let grants = self.store().read(|store| store.grants(&party_of(caller))).map_err(Error::from)?;
+            verdict = judge.decide(&places, caller, &described, verdict.effects, &grants);
+        }
+        let mut judgement = Judgement { is_routine: verdict.is_routine_ask(), lease, ..verdict.into() };
+        if door.is_hook {
+            self.impose_modes(&mut judgement, caller, |caller, effects| {
+                judge.decide(&places, caller, &described, effects, &[])
+            })?;
+        }
+        Ok(Judgement { described: Some(described), ..judgement })
+    }
+
+    /// A failure's text is for the record alone.
+    fn gather(
+        &self,
+        policy: &Policy,
+        caller: &Caller,
+        call: &mut Described,
+        will_act: bool,
+    ) -> Result<Option<Lease>, String> {
+        let Some(tool) = call.tool.filter(|tool| !tool.facts.is_empty()) else { return Ok(None) };
+        let input = Input { policy, tool, user: &caller.user, args: &call.args };
+        let mut lease = None;
+        if will_act && !tool.work.only_reads() {
+            let taken = Lease::take(self.store(), Lease::subjects(&input), longest_call(tool), tool.timeout);
+            lease = Some(
+                taken
+                    .map_err(|error| error.to_string())?
+                    .ok_or("another call on the same facts has not ended")?,
+            );
+        }
+        for fact in &tool.facts {
+            let found = self.backends().look_up(&input, fact);
+            match found
+                .map_err(|failure| format!("the look-up of {} failed. {}", fact.name, failure.in_full()))?
+            {
+                Some(found) => call.facts.insert(fact.name.clone(), found),
+                None => break,
+            };
+        }
+        Ok(lease)
+    }
+
+    /// Modes are not ranked, so the call is decided in each and the strictest answer stands.
+    fn impose_modes(
+        &self,
+        judgement: &mut Judgement,
+        caller: &Caller,
+        decide: impl Fn(&Caller, Vec<Effect>) -> Verdict,
+    ) -> Result<(), Error> {
+        for mode in self.machine().state.modes_imposed_on(caller.session.as_deref())? {
+            let mut verdict = decide(&Caller { mode, ..caller.clone() }, judgement.verdict.effects.clone());
+            if verdict.decision != Decision::Allow && verdict.decision >= judgement.verdict.decision {
+                if verdict.decision > judgement.verdict.decision {
+                    verdict.reason = format!("The user has run `menshen mode {mode}`. {}", verdict.reason);
+                }
+                (judgement.verdict, judgement.imposed, judgement.is_routine) = (verdict, Some(mode), false);
+            }
+        }
+        Ok(())
+    }
+
+    /// With no policy, these are the places that any policy has.
+    pub(crate) fn places_on<'a>(&'a self, files: &'a dyn Files) -> Places<'a> {
+        static NONE: menshen_policy::Secrets =
+            menshen_policy::Secrets { files: Vec::new(), variables: Vec::new() };
+        self.policy().map_or_else(
+            |_| Places::new(self.layout(), files, &NONE, &[]),
+            |loaded| loaded.policy.places(self.layout(), files),
+        )
+    }
+}

@@ -1,0 +1,194 @@
+//! Tells phone and card numbers from order numbers, dates and amounts: by their digits, how those are grouped, and the
+//! word before them.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+
+use menshen_policy::TextMask;
+
+const MAX_DIGITS: usize = 19;
+/// As in `) - `.
+const MAX_GAP_CHARS: usize = 4;
+const DASHES: &str = "-‐‑‒–—―−－﹣.．·";
+const OTHER_GAPS: &str = "()（）/_\u{200b}\u{200c}\u{200d}\u{2060}";
+const CONTACT_WORDS: &str = "phone phones telephone tel mobile mob cell cellphone call fax whatsapp sms \
+    电话 電話 手机 手機 座机 致电 联系方式";
+const ORDER_WORDS: &str =
+    "order orders invoice tracking ref reference sku id ticket shipment 订单 訂單 单号 运单 编号 流水";
+/// What may stand between such a word and its number.
+const FILLERS: &str = "number no nr num is me at on us 号码 号 是 为 码";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cue {
+    Contact,
+    Order,
+}
+
+struct Group {
+    span: Range<usize>,
+    digits: String,
+    /// What lies between it and the group before, if they could be one number.
+    gap: Option<Range<usize>>,
+}
+
+fn digit(c: char) -> Option<char> {
+    let zero = ['0', '０', '٠', '۰']
+        .into_iter()
+        .find(|zero| (*zero as u32..*zero as u32 + 10).contains(&(c as u32)))?;
+    char::from_digit(c as u32 - zero as u32, 10)
+}
+
+fn groups(text: &str) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    for (at, c) in text.char_indices() {
+        let Some(digit) = digit(c) else { continue };
+        match groups.last_mut() {
+            Some(last) if last.span.end == at => {
+                last.digits.push(digit);
+                last.span.end += c.len_utf8();
+            }
+            last => {
+                let is_gap = |c: char| c.is_whitespace() || DASHES.contains(c) || OTHER_GAPS.contains(c);
+                let gap = last.map(|last| last.span.end..at).filter(|gap| {
+                    text[gap.clone()].chars().enumerate().all(|(index, c)| index < MAX_GAP_CHARS && is_gap(c))
+                });
+                groups.push(Group { span: at..at + c.len_utf8(), digits: digit.into(), gap });
+            }
+        }
+    }
+    groups
+}
+
+pub(super) fn names_contact(label: &str) -> bool {
+    let label = label.to_lowercase();
+    ["phone", "mobile", "card", "电话", "手机"].iter().any(|word| label.contains(word))
+        || cue(&label) == Some(Cue::Contact)
+}
+
+/// What the last word of a text says of the number after it.
+fn cue(before: &str) -> Option<Cue> {
+    let words = before[before.floor_char_boundary(before.len().saturating_sub(40))..].to_lowercase();
+    let mut rest = words.as_str();
+    let last_of = |list: &'static str, rest: &str| {
+        let is_whole =
+            |word: &str, start: &str| !word.is_ascii() || !start.ends_with(|c: char| c.is_ascii_alphabetic());
+        list.split_whitespace()
+            .find(|word| rest.strip_suffix(word).is_some_and(|start| is_whole(word, start)))
+    };
+    loop {
+        rest = rest.trim_end_matches([' ', ':', '：', '#', '.', '=', '_', '"', '(', '（']);
+        match (last_of(CONTACT_WORDS, rest), last_of(ORDER_WORDS, rest)) {
+            (Some(_), _) => return Some(Cue::Contact),
+            (_, Some(_)) => return Some(Cue::Order),
+            _ => rest = &rest[..rest.len() - last_of(FILLERS, rest)?.len()],
+        }
+    }
+}
+
+pub(super) fn find(text: &str, label: &str, kinds: &[TextMask]) -> Vec<Range<usize>> {
+    let (groups, mut found, mut first) = (groups(text), Vec::new(), 0);
+    let readings = |first: usize| numbers_at(text, label, &groups[first..], kinds);
+    while first < groups.len() {
+        // The longest reading could take the start of a second number, and leave the rest of that bare.
+        let all = readings(first);
+        let best = all.iter().rfind(|(_, count)| all.len() > 1 && !readings(first + count).is_empty() && groups[first + count].gap.is_some());
+        let best = best.or(all.last());
+        first += best.map_or(1, |(_, count)| *count);
+        found.extend(best.map(|(span, _)| span.clone()));
+    }
+    found
+}
+
+/// Each number that could start with the first group, and how many groups it takes. The shortest comes first.
+fn numbers_at(text: &str, label: &str, groups: &[Group], kinds: &[TextMask]) -> Vec<(Range<usize>, usize)> {
+    let mut digits = 0;
+    let joined = groups.iter().enumerate().take_while(|(index, group)| {
+        digits += group.digits.len();
+        digits <= MAX_DIGITS && (*index == 0 || group.gap.is_some())
+    });
+    let groups = &groups[..joined.count()];
+    let Some(first) = groups.first().filter(|_| groups.iter().map(|group| group.digits.len()).sum::<usize>() >= 7) else {
+        return Vec::new();
+    };
+    let lead = text[..first.span.start].trim_end_matches(['(', '（']);
+    let after_plus = lead.trim_end_matches(' ').strip_suffix(['+', '＋']).filter(|before| {
+        // Not the sum `5 + 12345678`.
+        !lead.ends_with(' ') || !before.trim_end().ends_with(|c: char| c.is_ascii_digit())
+    });
+    let cue = cue(if lead.is_empty() { label } else { lead });
+    let stem = lead.strip_suffix(['-', '_']).unwrap_or(lead);
+    let is_code = stem.ends_with(|c: char| c.is_ascii_uppercase() || c == '#')
+        || (lead.ends_with(['-', '.']) && first.gap.as_ref().is_some_and(|gap| gap.len() == 1));
+
+    let numbers = (1..=groups.len()).filter_map(|count| {
+        let taken = &groups[..count];
+        let end = taken.last()?.span.end;
+        let digits: String = taken.iter().map(|group| group.digits.as_str()).collect();
+        let sizes: Vec<_> = taken.iter().map(|group| group.digits.len()).collect();
+        // Part of a hash, or of an id.
+        if text[end..].starts_with(|c: char| matches!(c, 'a'..='f' | 'A'..='F'))
+            && !text[end..].starts_with("ext")
+            && cue != Some(Cue::Contact)
+        {
+            return None;
+        }
+        let is_named_otherwise =
+            cue != Some(Cue::Contact) && (is_code || (cue == Some(Cue::Order) && count == 1));
+        let is_phone = match (after_plus, cue) {
+            (Some(_), _) => (8..=15).contains(&digits.len()) && !digits.starts_with('0'),
+            (_, Some(Cue::Contact)) => (7..=15).contains(&digits.len()) && !is_date(&sizes, &digits),
+            _ => !is_named_otherwise && is_phone(&digits, &sizes) && text[first.span.start..end].parse::<Ipv4Addr>().is_err(),
+        };
+        let is_hidden = (is_phone && kinds.contains(&TextMask::Phone))
+            || (!is_named_otherwise && kinds.contains(&TextMask::Card) && is_card(&digits, &sizes));
+        let has_bracket = text[first.span.start..end].contains([')', '）']);
+        let start = after_plus.map_or(if has_bracket { lead.len() } else { first.span.start }, str::len);
+        is_hidden.then_some((start..end, count))
+    });
+    numbers.collect()
+}
+
+fn is_date(sizes: &[usize], digits: &str) -> bool {
+    match sizes {
+        [4, 1 | 2, 1 | 2, ..] => digits.starts_with("19") || digits.starts_with("20"),
+        [1 | 2, 1 | 2, 4, ..] => true,
+        _ => false,
+    }
+}
+
+/// With no `+` and no word to go by.
+fn is_phone(digits: &str, sizes: &[usize]) -> bool {
+    let chinese = ["0086", "86", ""].iter().filter_map(|country| digits.strip_prefix(country));
+    if chinese.into_iter().any(|national| national.len() == 11 && ("13".."2").contains(&national)) {
+        return true;
+    }
+    match (digits.as_bytes(), sizes) {
+        (_, [_]) => false,
+        ([b'2'..=b'9', ..], [3, 3, 4]) | ([b'1', ..], [1, 3, 3, 4]) => true,
+        ([b'0', b'0', b'1'..=b'9', ..], _) => (10..=17).contains(&digits.len()),
+        ([b'0', b'1'..=b'9', ..], [2..=5, ..]) => {
+            (10..=12).contains(&digits.len()) && !is_date(sizes, digits)
+        }
+        _ => false,
+    }
+}
+
+fn is_card(digits: &str, sizes: &[usize]) -> bool {
+    let start: u32 = digits.get(..4).and_then(|start| start.parse().ok()).unwrap_or_default();
+    let fits_issuer = matches!(
+        (start, digits.len()),
+        (4000..5000, 13 | 16 | 19)
+            | (5100..5600 | 2221..=2720 | 2200..=2204, 16)
+            | (3400..3500 | 3700..3800, 15)
+            | (3000..3060 | 3600..3700 | 3800..4000, 14 | 16)
+            | (3528..3590 | 6011 | 6200..6400 | 6440..6600, 16..=19)
+    );
+    let luhn = digits
+        .bytes()
+        .rev()
+        .zip([1, 2].into_iter().cycle())
+        .map(|(digit, weight)| u32::from(digit - b'0') * weight);
+    fits_issuer
+        && (sizes.len() == 1 || sizes[0].is_multiple_of(4))
+        && luhn.map(|n| n / 10 + n % 10).sum::<u32>() % 10 == 0
+}

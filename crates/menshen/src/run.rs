@@ -1,0 +1,193 @@
+//! The end of the gate for tools that Menshen runs itself: run, filter, record. With an idempotency key, a repeated
+//! call gets the first one's answer and does not run.
+
+use menshen_audit::Entry;
+use menshen_policy::{Caller, Policy, Tool};
+use menshen_store::{Durability, Reply};
+use serde_json::{Value, json};
+
+use crate::deliberate::longest_call;
+use crate::json::fingerprint;
+use crate::lease::Lease;
+use crate::record::Subject;
+use crate::tools::{Failure, Input, Ran};
+use crate::{Authorization, Call, Door, Error, ErrorType, Gate, Identity, Permit, Refusal, Success};
+
+pub type Answer = Result<Success, Refusal>;
+
+/// What a door learns of a call besides its answer, to count it by.
+pub enum Step<'a> {
+    Decided(&'a Authorization),
+    Ran { is_success: bool, is_recorded: bool },
+    Failed(&'a Error),
+}
+
+/// A key that this call holds alone, and that has no answer yet.
+struct Claim {
+    key: String,
+    fingerprint: String,
+    _lease: Lease,
+}
+
+enum Keyed {
+    Free(Claim),
+    Answered(Answer),
+    /// It was used for another call.
+    Taken,
+}
+
+impl Gate {
+    /// Judges a call and, if it is allowed, runs it.
+    pub fn call(
+        &self,
+        identity: &Identity,
+        call: &Call,
+        key: Option<&str>,
+        observe: &dyn Fn(Step),
+    ) -> Answer {
+        let failed = |error: Error| {
+            error.refusal().unwrap_or_else(|| {
+                observe(Step::Failed(&error));
+                Refusal::unavailable()
+            })
+        };
+        // Whoever may no longer use the tool goes on to the gate, and is refused there.
+        let usable = self.sound_policy().ok().zip(self.caller(identity)).and_then(|(policy, caller)| {
+            Some((policy, policy.tool(&call.tool).filter(|tool| policy.may_use(&caller, tool))?, caller))
+        });
+        let keyed =
+            key.zip(usable.as_ref()).map(|(key, (_, tool, caller))| self.claim(key, caller, call, tool));
+        let refused_for = |fault: &str| Some(Call { fault: Some(fault.to_owned()), ..call.clone() });
+        let (claim, faulty) = match keyed.transpose().map_err(failed)? {
+            Some(Keyed::Answered(answer)) => return answer,
+            Some(Keyed::Taken) => {
+                (None, refused_for("The idempotency key was used for another call. Use a new one"))
+            }
+            Some(Keyed::Free(claim)) => (Some(claim), None),
+            None => (None, None),
+        };
+        let authorization = self.authorize(identity, faulty.as_ref().unwrap_or(call), Door::WITH_INBOX);
+        observe(Step::Decided(&authorization));
+        let permit = authorization.into_permit()?;
+        let request_id = permit.request_id().to_owned();
+        let Some((policy, tool, caller)) = usable else {
+            return Err(Refusal { request_id, ..Refusal::unavailable() });
+        };
+
+        // Should Menshen die while the tool runs, a repeat finds this.
+        let cut_off =
+            "The call was cut off, and may or may not have taken effect. Check before you try again.";
+        let cut_off = Err(Refusal::of_call(request_id, ErrorType::ToolFailed, cut_off));
+        if let Err(error) = self.keep(claim.as_ref(), Some(&cut_off)) {
+            self.give_back(&permit.reservations);
+            return Err(failed(error));
+        }
+        let (answer, ran) = self.run(permit, policy, tool, &caller, observe);
+        // Failing that, a repeat still does not run.
+        let _ = self.keep(claim.as_ref(), (ran == Ran::Maybe).then_some(&answer)).map_err(failed);
+        answer
+    }
+
+    fn run(
+        &self,
+        permit: Permit,
+        policy: &Policy,
+        tool: &Tool,
+        caller: &Caller,
+        observe: &dyn Fn(Step),
+    ) -> (Answer, Ran) {
+        let Permit { receipt, args, reservations, .. } = permit;
+        let request_id = receipt.subject.request_id.clone();
+        let output = match &tool.run {
+            Some(backend) => self.backends().run(
+                &Input { policy, tool, user: &caller.user, args: &args },
+                backend,
+                &request_id,
+            ),
+            None => Err(Failure::new(
+                ErrorType::ToolFailed,
+                Ran::No,
+                "It has no `run`, so its caller runs it after a decision.",
+            )),
+        };
+        let (answer, ran, recorded) = match output {
+            Ok(output) => {
+                let data = receipt.filtered(output.data);
+                let recorded = receipt.record(self.log(), "success", &data, None, None);
+                (Ok(Success { request_id, data, changed: output.changed }), Ran::Maybe, recorded)
+            }
+            Err(failure) => {
+                // A statement that was rolled back spent nothing, but it was a call.
+                let is_unspent = |is_sum| failure.ran == Ran::No || (failure.ran == Ran::Undone && is_sum);
+                self.give_back(reservations.iter().filter(|reservation| is_unspent(reservation.is_sum)));
+                let ending = if failure.error_type == ErrorType::Timeout { "timeout" } else { "failure" };
+                let said = failure.said.clone().and_then(|said| receipt.filtered_error(*said));
+                let recorded =
+                    receipt.record(self.log(), ending, &Value::Null, None, Some(failure.in_full()));
+                (
+                    Err(Refusal::of_call(request_id, failure.error_type, explain(&failure, said, tool))),
+                    failure.ran,
+                    recorded,
+                )
+            }
+        };
+        observe(Step::Ran { is_success: answer.is_ok(), is_recorded: recorded.is_ok() });
+        let Err(error) = recorded else { return (answer, ran) };
+        observe(Step::Failed(&error));
+        // What has happened is not reported as a failure, or it would be done again. Unrecorded data stays here.
+        match answer {
+            Ok(success) if tool.work.only_reads() => {
+                (Err(Refusal { request_id: success.request_id, ..Refusal::unavailable() }), Ran::No)
+            }
+            Ok(success) if tool.filter.is_sensitive => (Ok(Success { data: Value::Null, ..success }), ran),
+            answer => (answer, ran),
+        }
+    }
+
+    /// A key belongs to a user and an agent, so that a retry is safe from a new session too.
+    fn claim(&self, key: &str, caller: &Caller, call: &Call, tool: &Tool) -> Result<Keyed, Error> {
+        let (key, fingerprint) = (
+            fingerprint(json!([caller.user.id, caller.agent, key])),
+            fingerprint(json!([call.tool, call.args])),
+        );
+        let time = longest_call(tool) + tool.timeout;
+        let lease = Lease::take(self.store(), vec![key.clone()], time, time)?;
+        let lease = lease.ok_or_else(|| {
+            Error::refused(ErrorType::Unavailable, "A call with this key has not ended. Try again later.")
+        })?;
+        let reply = match self.store().read(|store| store.reply(&key))? {
+            None => return Ok(Keyed::Free(Claim { key, fingerprint, _lease: lease })),
+            Some(reply) if reply.fingerprint != fingerprint => return Ok(Keyed::Taken),
+            Some(reply) => reply,
+        };
+        let answer: Answer = serde_json::from_str(&reply.body).map_err(menshen_store::Error::from)?;
+        let subject = Subject { request_id: reply.request_id, ..Subject::new(caller, call) };
+        let data = answer.as_ref().map_or(&Value::Null, |success| &success.data);
+        self.log().append(&Entry::Outcome(subject.outcome("replayed", data, None)))?;
+        Ok(Keyed::Answered(answer))
+    }
+
+    /// With no answer, the key is free again.
+    fn keep(&self, claim: Option<&Claim>, answer: Option<&Answer>) -> Result<(), Error> {
+        let Some(Claim { key, fingerprint, .. }) = claim else { return Ok(()) };
+        let reply = answer.map(|answer| Reply {
+            fingerprint: fingerprint.clone(),
+            request_id: answer
+                .as_ref()
+                .map_or_else(|refusal| &refusal.request_id, |success| &success.request_id)
+                .clone(),
+            body: json!(answer).to_string(),
+        });
+        Ok(self.store().write(Durability::PowerCut, |store| store.set_reply(key, reply.as_ref()))?)
+    }
+}
+
+fn explain(failure: &Failure, said: Option<String>, tool: &Tool) -> String {
+    let effect = match failure.ran {
+        _ if tool.work.only_reads() => "",
+        Ran::No | Ran::Undone => " Nothing was changed.",
+        Ran::Maybe => " It may have taken effect, so check before you repeat it.",
+    };
+    let said = said.map(|said| format!(" It said: {said}")).unwrap_or_default();
+    format!("The tool failed. {}{effect}{said}", failure.summary)
+}

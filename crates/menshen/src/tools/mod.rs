@@ -1,0 +1,157 @@
+//! Runs a tool's statement or request, and looks up its facts. Credentials are read here and go nowhere else.
+
+mod failure;
+pub(crate) mod http;
+mod postgres;
+mod rows;
+mod sqlite;
+mod tls;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+pub(crate) use failure::{Failure, Ran};
+use menshen_policy::{Backend, Fact, Policy, Tool, User};
+use menshen_store::Pool;
+use serde_json::{Map, Value};
+pub use tls::tls_provider;
+
+use crate::ErrorType;
+
+/// Connections to each database.
+const POOL_SIZE: usize = 8;
+const PAUSES_BEFORE_RETRY: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+
+pub(crate) struct Output {
+    pub data: Value,
+    /// Rows that a statement changed.
+    pub changed: Option<u64>,
+}
+
+/// What one call gives its backends.
+pub(crate) struct Input<'a> {
+    pub policy: &'a Policy,
+    pub tool: &'a Tool,
+    pub user: &'a User,
+    pub args: &'a Map<String, Value>,
+}
+
+/// One try of a statement or request.
+pub(crate) struct Attempt {
+    pub deadline: Instant,
+    pub max_output: usize,
+    pub only_reads: bool,
+}
+
+impl Attempt {
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
+    }
+}
+
+enum Database {
+    Sqlite(Pool<rusqlite::Connection>),
+    Postgres(Pool<postgres::Connection>),
+}
+
+#[derive(Default)]
+pub(crate) struct Backends {
+    /// By URL.
+    databases: Mutex<HashMap<String, Arc<Database>>>,
+    pub http: http::Client,
+}
+
+fn credential(variable: &str) -> Result<String, Failure> {
+    let value =
+        env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    value.ok_or_else(|| Failure::misconfigured(format!("the variable {variable} is not set")))
+}
+
+impl Backends {
+    /// `None` if there is no such row, or the arguments could name none.
+    pub fn look_up(&self, input: &Input, fact: &Fact) -> Result<Option<Value>, Failure> {
+        let found = match self.attempt(input, &fact.backend, None) {
+            Err(failure) if failure.means_absent => return Ok(None),
+            found => found?.data,
+        };
+        match (found, &fact.backend) {
+            (Value::Array(rows), Backend::Sql { .. }) if !fact.is_list && rows.len() > 1 => {
+                Err(Failure::misconfigured("it found several rows, and `many` is not set".to_owned()))
+            }
+            (Value::Array(mut rows), Backend::Sql { .. }) if !fact.is_list => Ok(rows.pop()),
+            (Value::Null, _) => Ok(None),
+            (found, _) => Ok(Some(found)),
+        }
+    }
+
+    pub fn run(&self, input: &Input, backend: &Backend, request_id: &str) -> Result<Output, Failure> {
+        let mut pauses = PAUSES_BEFORE_RETRY.into_iter().filter(|_| input.tool.is_idempotent);
+        let mut furthest = Ran::No;
+        loop {
+            let failure = match self.attempt(input, backend, Some(request_id)) {
+                Err(failure) => failure,
+                output => return output,
+            };
+            furthest = furthest.max(failure.ran);
+            match pauses.next().filter(|_| failure.is_passing) {
+                Some(pause) => thread::sleep(pause),
+                None => return Err(Failure { ran: furthest, ..failure }),
+            }
+        }
+    }
+
+    /// With no request id, it is a look-up.
+    fn attempt(&self, input: &Input, backend: &Backend, request_id: Option<&str>) -> Result<Output, Failure> {
+        let Input { policy, tool, user, args } = input;
+        let attempt = Attempt {
+            deadline: Instant::now() + tool.timeout,
+            max_output: tool.max_output,
+            only_reads: request_id.is_none() || tool.work.only_reads(),
+        };
+        let values = backend.template().values(user, args).map_err(Failure::bad_value)?;
+        let (database, statement) = match backend {
+            Backend::Sql { database, statement } => (database, statement),
+            Backend::Http(endpoint) => {
+                let is_left = |name: &String| request_id.is_some() && !endpoint.url.names(name);
+                let left = args
+                    .iter()
+                    .filter(|(name, _)| is_left(name))
+                    .map(|(name, value)| (name.clone(), value.clone()));
+                let data = self.http.call(endpoint, &values, &left.collect(), request_id, &attempt)?;
+                return Ok(Output { data, changed: None });
+            }
+        };
+        let variable = policy.databases.get(database).map_or("", String::as_str);
+        let url = credential(variable)?;
+        let busy = || Failure::new(ErrorType::Timeout, Ran::No, "Its database is too busy.").passing();
+        match &*self.database(variable, &url)? {
+            Database::Sqlite(pool) => {
+                let mut slot = pool.borrow(attempt.time_left()).ok_or_else(busy)?;
+                sqlite::run(slot.or_open(|| sqlite::open(&url))?, &statement.numbered('?'), &values, &attempt)
+            }
+            Database::Postgres(pool) => {
+                let mut slot = pool.borrow(attempt.time_left()).ok_or_else(busy)?;
+                postgres::run(&mut slot, &url, &statement.numbered('$'), &values, &attempt)
+            }
+        }
+    }
+
+    fn database(&self, variable: &str, url: &str) -> Result<Arc<Database>, Failure> {
+        let mut databases = self.databases.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(database) = databases.get(url) {
+            return Ok(Arc::clone(database));
+        }
+        let database = match url.split_once("://") {
+            Some(("sqlite", _)) => Database::Sqlite(Pool::new(POOL_SIZE)),
+            Some(("postgres" | "postgresql", _)) => Database::Postgres(Pool::new(POOL_SIZE)),
+            _ => {
+                return Err(Failure::misconfigured(format!(
+                    "{variable} starts with neither sqlite:// nor postgres://"
+                )));
+            }
+        };
+        Ok(Arc::clone(databases.entry(url.to_owned()).or_insert(Arc::new(database))))
+    }
+}

@@ -1,0 +1,139 @@
+//! A fixed statement on PostgreSQL, in a transaction of its own. The driver is asynchronous, so each connection has a
+//! small runtime that runs only on the thread that is using it.
+
+mod connect;
+mod values;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Column};
+
+use self::values::Parameter;
+use super::rows::Rows;
+use super::{Attempt, Failure, Output, Ran};
+use crate::ErrorType;
+
+/// The server's own timeout should come first, since it also says that nothing was changed.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub(super) struct Connection {
+    client: Client,
+    driver: Driver,
+}
+
+/// `None` only while it is dropped.
+struct Driver(Option<Runtime>);
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        // A plain drop would wait for a name look-up that has hung.
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Driver {
+    /// `ran` is what is known if the time passes.
+    fn wait<T>(
+        &self,
+        time: Duration,
+        ran: Ran,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let done = self
+            .0
+            .as_ref()
+            .and_then(|runtime| runtime.block_on(async { tokio::time::timeout(time, work).await.ok() }));
+        done.unwrap_or_else(|| Err(Failure::timeout(ran)))
+    }
+}
+
+impl Connection {
+    fn open(url: &str, attempt: &Attempt) -> Result<Self, Failure> {
+        let driver =
+            Driver(Some(Builder::new_current_thread().enable_all().build().map_err(Failure::unreachable)?));
+        let connect =
+            async { connect::connect(url).await.map_err(|error| Failure::unreachable(with_causes(&*error))) };
+        Ok(Self { client: driver.wait(attempt.time_left(), Ran::No, connect)?, driver })
+    }
+
+    fn command(&self, sql: &str, ran: Ran, attempt: &Attempt) -> Result<(), Failure> {
+        let sent = async { self.client.batch_execute(sql).await.map_err(|error| failure(&error, ran)) };
+        self.driver.wait(attempt.time_left() + GRACE, ran, sent)
+    }
+
+    fn begin(self, attempt: &Attempt) -> Result<Self, Failure> {
+        let access = if attempt.only_reads { " read only" } else { "" };
+        let sql = format!("begin{access}; set local statement_timeout = {}", attempt.time_left().as_millis());
+        self.command(&sql, Ran::No, attempt).map(|()| self)
+    }
+}
+
+/// After any failure the connection is dropped, which rolls its transaction back.
+pub(super) fn run(
+    slot: &mut Option<Connection>,
+    url: &str,
+    sql: &str,
+    values: &[Value],
+    attempt: &Attempt,
+) -> Result<Output, Failure> {
+    // The server may have closed a connection that was idle.
+    let connection = match slot.take().and_then(|idle| idle.begin(attempt).ok()) {
+        Some(connection) => connection,
+        None => Connection::open(url, attempt)?.begin(attempt)?,
+    };
+    let work = query(&connection.client, sql, values, attempt);
+    let output = connection.driver.wait(attempt.time_left() + GRACE, Ran::Undone, work)?;
+    connection.command("commit", if attempt.only_reads { Ran::Undone } else { Ran::Maybe }, attempt)?;
+    *slot = Some(connection);
+    Ok(output)
+}
+
+async fn query(client: &Client, sql: &str, values: &[Value], attempt: &Attempt) -> Result<Output, Failure> {
+    let undone = |error| failure(&error, Ran::Undone);
+    let mut statement = client.prepare(sql).await.map_err(undone)?;
+    let mut rows = Rows::new(statement.columns().iter().map(Column::name), attempt.max_output);
+    if let Some(plain) = values::with_plain_columns(sql, statement.columns()) {
+        statement = client.prepare(&plain).await.map_err(undone)?;
+    }
+    let mut found = pin!(client.query_raw(&statement, values.iter().map(Parameter)).await.map_err(undone)?);
+    while let Some(row) = found.try_next().await.map_err(undone)? {
+        rows.add(|column| values::cell(&row, column).map_err(undone))?;
+    }
+    let is_select = sql.split_whitespace().next().is_some_and(|first| first.eq_ignore_ascii_case("select"));
+    Ok(Output {
+        data: rows.finish(),
+        changed: found.rows_affected().filter(|_| !attempt.only_reads && !is_select),
+    })
+}
+
+/// `ran` is what is known if the server did not say.
+fn failure(error: &tokio_postgres::Error, ran: Ran) -> Failure {
+    let lost = || {
+        let failure = Failure::new(ErrorType::ToolFailed, ran, "The connection to its database failed.");
+        failure.because(with_causes(error)).passing()
+    };
+    let Some(said) = error.as_db_error() else { return lost() };
+    match said.code().code().get(..2) {
+        _ if *said.code() == SqlState::QUERY_CANCELED => Failure::timeout(ran),
+        Some("08" | "57") => lost(),
+        Some("22")
+            if said.where_().is_some_and(|context| context.contains('$') && !context.contains('\n')) =>
+        {
+            Failure::bad_value("an argument does not fit the database's type for it".to_owned())
+        }
+        class => Failure {
+            is_passing: class == Some("40"),
+            ..Failure::of_statement(class == Some("23"), said.message().to_owned())
+        },
+    }
+}
+
+fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,86 @@
+//! A fixed statement on SQLite.
+
+use std::time::Instant;
+
+use rusqlite::types::{Value as Cell, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, params_from_iter};
+use serde_json::Value;
+
+use super::rows::Rows;
+use super::{Attempt, Failure, Output, Ran};
+
+/// Instructions of SQLite's machine between two looks at the clock.
+const STEPS_TO_A_LOOK: i32 = 2_000;
+
+/// A file that is missing is not made.
+pub(super) fn open(url: &str) -> Result<Connection, Failure> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(url.trim_start_matches("sqlite://"), flags).map_err(Failure::unreachable)
+}
+
+pub(super) fn run(
+    connection: &mut Connection,
+    sql: &str,
+    values: &[Value],
+    attempt: &Attempt,
+) -> Result<Output, Failure> {
+    let deadline = attempt.deadline;
+    connection.busy_timeout(attempt.time_left())?;
+    connection.progress_handler(STEPS_TO_A_LOOK, Some(move || Instant::now() > deadline))?;
+    let mut statement = connection.prepare_cached(sql)?;
+    if statement.readonly() {
+        return Ok(Output { data: rows(&mut statement, values, attempt)?, changed: None });
+    }
+    if attempt.only_reads {
+        return Err(Failure::misconfigured(
+            "the statement writes, where the policy says that it reads".to_owned(),
+        ));
+    }
+    let transaction =
+        rusqlite::Transaction::new_unchecked(connection, rusqlite::TransactionBehavior::Immediate)?;
+    let output = Output { data: rows(&mut statement, values, attempt)?, changed: Some(connection.changes()) };
+    transaction.commit()?;
+    Ok(output)
+}
+
+fn rows(statement: &mut Statement, values: &[Value], attempt: &Attempt) -> Result<Value, Failure> {
+    let mut found = statement.query(params_from_iter(values.iter().map(to_cell)))?;
+    let mut rows = None;
+    while let Some(row) = found.next()? {
+        // Only a statement that has run knows of columns that were added since it was prepared.
+        let rows = rows.get_or_insert_with(|| Rows::new(row.as_ref().column_names(), attempt.max_output));
+        rows.add(|column| Ok(to_json(row.get_ref(column)?)))?;
+    }
+    Ok(rows.map_or_else(|| Value::Array(Vec::new()), Rows::finish))
+}
+
+/// A list or an object is bound as JSON text, for `json_each`.
+fn to_cell(value: &Value) -> Cell {
+    match value {
+        Value::Null => Cell::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Cell::from),
+        Value::String(text) => text.clone().into(),
+        Value::Array(_) | Value::Object(_) => value.to_string().into(),
+    }
+}
+
+fn to_json(cell: ValueRef) -> Value {
+    match cell {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into(),
+        ValueRef::Blob(bytes) => format!("\\x{}", hex::encode(bytes)).into(),
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::OperationInterrupted | ErrorCode::DatabaseBusy) => Self::timeout(Ran::Undone),
+            Some(ErrorCode::SystemIoFailure) => Self { ran: Ran::Maybe, ..Self::unreachable(error) },
+            code => Self::of_statement(code == Some(ErrorCode::ConstraintViolation), error.to_string()),
+        }
+    }
+}
