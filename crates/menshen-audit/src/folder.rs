@@ -29,13 +29,24 @@ pub(crate) struct Listing {
     pub strays: Vec<PathBuf>,
 }
 
-/// Each holder opens the lock file anew, so the lock also keeps one process's threads apart.
-pub(crate) struct Lock(File);
+/// Each holder has a descriptor of its own, so the lock also keeps one process's threads apart.
+pub(crate) struct Lock(Option<File>);
+
+impl Lock {
+    pub fn exclusive(file: File) -> io::Result<Self> {
+        wait(|| file.lock()).map(|()| Self(Some(file)))
+    }
+
+    /// Returns the file, to lock again.
+    pub fn release(mut self) -> Option<File> {
+        self.0.take().filter(|file| file.unlock().is_ok())
+    }
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread just forked shares the descriptor.
-        let _ = self.0.unlock();
+        let _ = self.0.as_ref().map(File::unlock);
     }
 }
 
@@ -55,8 +66,7 @@ impl Folder {
                 open_private(&path).map_err(cannot("open", &path))?
             }
         };
-        wait(|| file.lock()).map_err(cannot("lock", &path))?;
-        Ok(Lock(file))
+        Lock::exclusive(file).map_err(cannot("lock", &path))
     }
 
     /// Keeps writers out. A copy of a log may have no lock file, and then it has no writers either.
@@ -66,7 +76,7 @@ impl Folder {
             return Ok(None);
         };
         wait(|| file.lock_shared()).map_err(cannot("lock", &path))?;
-        Ok(Some(Lock(file)))
+        Ok(Some(Lock(Some(file))))
     }
 
     /// Retires the current segment. The next append creates a new one.

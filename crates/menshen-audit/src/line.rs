@@ -18,7 +18,7 @@ const HASH: &[u8] = b",\"hash\":\"";
 pub(crate) type Hash = [u8; 64];
 
 /// The newest record of a chain.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Head {
     pub seq: u64,
     pub hash: Hash,

@@ -1,14 +1,17 @@
 //! The log's handle, and the one way to write to it.
-//! Nothing about the chain is cached: each append reads the head under the lock, so none can be stale.
+//! Each append takes the lock. It reads the head again unless the file is just as this handle's last append left it.
 
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::process;
+use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 
 use crate::error::{Error, cannot};
-use crate::folder::{Folder, open_private};
+use crate::folder::{Folder, Lock, open_private};
 use crate::line::Head;
 use crate::redact::Key;
 use crate::tail::{Tail, Tear};
@@ -22,6 +25,24 @@ pub struct Log {
     pub(crate) folder: Folder,
     segment_limit: u64,
     key: Key,
+    last: Mutex<Option<LastAppend>>,
+}
+
+#[derive(Debug)]
+struct LastAppend {
+    /// A forked child shares the descriptors, and so would share the lock.
+    process: u32,
+    lock_file: File,
+    file: File,
+    stamp: Stamp,
+    head: Head,
+}
+
+/// The inode, the size, and the `ctime`, which no program can set.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp_of(file: Metadata) -> Stamp {
+    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
 
 impl Log {
@@ -29,7 +50,12 @@ impl Log {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         // A later change of directory must not move the log.
         let folder = std::path::absolute(folder).map_err(cannot("find", folder))?;
-        Ok(Self { folder: Folder(folder), segment_limit: SEGMENT_LIMIT, key: Key::default() })
+        Ok(Self {
+            folder: Folder(folder),
+            segment_limit: SEGMENT_LIMIT,
+            key: Key::default(),
+            last: Mutex::default(),
+        })
     }
 
     /// Sets the size at which a segment is sealed. The default is 64 MiB.
@@ -47,21 +73,41 @@ impl Log {
     pub fn append(&self, entry: &Entry) -> Result<(), Error> {
         let entry = shrink::to_json(entry)?;
         let path = self.folder.current();
-        let open = || open_private(&path).map_err(cannot("open", &path));
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let resumed = last.take().filter(|last| last.process == process::id()).and_then(|last| {
+            let lock = Lock::exclusive(last.lock_file).ok()?;
+            let is_as_left = last.stamp.1 < self.segment_limit
+                && fs::metadata(&path).ok().map(stamp_of) == Some(last.stamp);
+            is_as_left.then(|| (lock, last.file, last.head, Vec::with_capacity(entry.len() + 256)))
+        });
+        let (lock, mut file, head, mut out) = resumed.map_or_else(|| self.find_end(&path), Ok)?;
+        let head = head.extend(Timestamp::now(), &entry, &mut out);
+        file.write_all(&out).map_err(cannot("write to", &path))?;
+        let stamp = file.metadata().ok().map(stamp_of);
+        *last = stamp.zip(lock.release()).map(|(stamp, lock_file)| LastAppend {
+            process: process::id(),
+            lock_file,
+            file,
+            stamp,
+            head,
+        });
+        Ok(())
+    }
 
+    /// Takes the lock, and returns the file to append to, its head, and the bytes that must come before a new record.
+    fn find_end(&self, path: &Path) -> Result<(Lock, File, Head, Vec<u8>), Error> {
+        let open = || open_private(path).map_err(cannot("open", path));
         let lock = self.folder.lock_to_write()?;
         let mut file = open()?;
-        let tail = Tail::of_current(&self.folder, &file, &path)?;
-        let now = Timestamp::now();
-        let (mut head, mut out) = (tail.head, Vec::with_capacity(entry.len() + 256));
+        let tail = Tail::of_current(&self.folder, &file, path)?;
+        let (mut head, mut out) = (tail.head, Vec::new());
         if !tail.torn.is_empty() {
-            (head, out) = start_repair(&file, &path, &tail, now)?;
+            (head, out) = start_repair(&file, path, &tail, Timestamp::now())?;
         } else if tail.finished >= self.segment_limit {
             self.folder.seal(head.seq, &lock)?;
             file = open()?;
         }
-        head.extend(now, &entry, &mut out);
-        file.write_all(&out).map_err(cannot("write to", &path))
+        Ok((lock, file, head, out))
     }
 }
 

@@ -21,8 +21,8 @@ use tokio::net::TcpSocket;
 
 use crate::state::{State, note};
 
-const UPKEEP_EVERY: Duration = Duration::from_secs(1);
-const UPKEEPS_TO_A_SWEEP: u64 = 60;
+const UPKEEP_EVERY: Duration = Duration::from_millis(250);
+const UPKEEPS_TO_A_SWEEP: u64 = 240;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -98,8 +98,10 @@ async fn keep_up(state: Arc<State>) {
         tokio::time::sleep(UPKEEP_EVERY).await;
         tokio::task::block_in_place(|| {
             state.live.refresh();
+            // If the store is failing, each call says so.
+            let _ = state.live.current().store().checkpoint();
             if round % UPKEEPS_TO_A_SWEEP == 0 {
-                state.metrics.without_outcome.inc_by(state.receipts.expire());
+                state.metrics.without_outcome.inc_by(state.receipts.expire() as u64);
                 state.live.current().store().sweep().unwrap_or_else(note);
             }
         });

@@ -1,7 +1,7 @@
 //! Calls that their callers are running, until they report. Those who never do cannot make this grow.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use menshen::Receipt;
@@ -10,28 +10,31 @@ const KEPT_FOR: Duration = Duration::from_mins(15);
 const MAX_FOR_A_SESSION: usize = 256;
 const MAX_IN_ALL: usize = 10_000;
 
+/// Dropping a receipt may write to the store, so none is dropped under the lock.
 #[derive(Default)]
 pub struct Receipts(Mutex<Open>);
 
 #[derive(Default)]
 struct Open {
-    /// By session id, oldest first.
-    #[expect(clippy::vec_box, reason = "most lists hold one, and have room for four")]
-    lists: HashMap<String, Vec<Box<Receipt>>>,
-    count: usize,
+    added: u64,
+    /// Each with its session's id, by the order in which they were added.
+    all: BTreeMap<u64, (Arc<str>, Receipt)>,
+    by_session: HashMap<Arc<str>, Vec<u64>>,
 }
 
 impl Open {
-    #[expect(clippy::vec_box, reason = "they come boxed")]
-    fn remove_older_than(&mut self, age: Duration) -> Vec<Box<Receipt>> {
-        let removed: Vec<_> = self
-            .lists
-            .values_mut()
-            .flat_map(|list| list.extract_if(.., |receipt| receipt.age() >= age))
-            .collect();
-        self.lists.retain(|_, list| !list.is_empty());
-        self.count -= removed.len();
-        removed
+    fn remove(&mut self, number: u64) -> Option<Receipt> {
+        let (session, receipt) = self.all.remove(&number)?;
+        let numbers = self.by_session.get_mut(&session)?;
+        numbers.retain(|other| *other != number);
+        if numbers.is_empty() {
+            self.by_session.remove(&session);
+        }
+        Some(receipt)
+    }
+
+    fn remove_oldest_if(&mut self, is_due: impl Fn(&Receipt) -> bool) -> Option<Receipt> {
+        self.remove(*self.all.first_key_value().filter(|(_, (_, receipt))| is_due(receipt))?.0)
     }
 }
 
@@ -40,43 +43,36 @@ impl Receipts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns how many older ones were given up for it.
-    pub fn add(&self, session: &str, receipt: Receipt) -> u64 {
-        let mut open = self.open();
-        let mut dropped = Vec::new();
-        if open.count >= MAX_IN_ALL {
-            let mut ages: Vec<_> = open.lists.values().flatten().map(|receipt| receipt.age()).collect();
-            dropped = open.remove_older_than(*ages.select_nth_unstable(MAX_IN_ALL * 9 / 10).1);
+    /// Returns the one that was given up to make room, if any was.
+    pub fn add(&self, session: &str, receipt: Receipt) -> Option<Receipt> {
+        let (session, open) = (Arc::<str>::from(session), &mut *self.open());
+        open.added += 1;
+        open.all.insert(open.added, (Arc::clone(&session), receipt));
+        let numbers = open.by_session.entry(session).or_default();
+        numbers.push(open.added);
+        match (
+            numbers.first().copied().filter(|_| numbers.len() > MAX_FOR_A_SESSION),
+            open.all.len() > MAX_IN_ALL,
+        ) {
+            (Some(own_oldest), _) => open.remove(own_oldest),
+            (None, is_full) => open.remove_oldest_if(|_| is_full),
         }
-        let list = open.lists.entry(session.to_owned()).or_default();
-        list.push(Box::new(receipt));
-        match list.len() > MAX_FOR_A_SESSION {
-            true => dropped.push(list.remove(0)),
-            false => open.count += 1,
-        }
-        // Dropping a receipt may write to the store.
-        drop(open);
-        dropped.len() as u64
     }
 
     pub fn take(&self, session: &str, request_id: &str) -> Option<Receipt> {
-        let mut open = self.open();
-        let list = open.lists.get_mut(session)?;
-        let receipt = list.remove(list.iter().rposition(|receipt| receipt.request_id() == request_id)?);
-        if list.is_empty() {
-            open.lists.remove(session);
-        }
-        open.count -= 1;
-        Some(*receipt)
+        let open = &mut *self.open();
+        let is_meant = |number: &&u64| {
+            open.all.get(number).is_some_and(|(_, receipt)| receipt.request_id() == request_id)
+        };
+        open.remove(*open.by_session.get(session)?.iter().rfind(is_meant)?)
     }
 
     /// Returns how many had waited too long.
-    pub fn expire(&self) -> u64 {
-        let expired = self.open().remove_older_than(KEPT_FOR);
-        expired.len() as u64
+    pub fn expire(&self) -> usize {
+        std::iter::from_fn(|| self.open().remove_oldest_if(|receipt| receipt.age() > KEPT_FOR)).count()
     }
 
     pub fn count(&self) -> usize {
-        self.open().count
+        self.open().all.len()
     }
 }

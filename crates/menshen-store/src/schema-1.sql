@@ -3,12 +3,12 @@
 create table people (name text primary key, standing text not null, roles text not null, attrs text not null,
     password text) without rowid;
 
-create table sessions (id text primary key, person text not null, agent text not null, name text not null,
-    issuer text not null, expires integer not null, data text not null) without rowid;
+create table sessions (id integer primary key, person text not null, agent text not null, name text not null,
+    issuer text not null, expires integer not null, data text not null);
 create unique index sessions_by_party on sessions (person, agent, name);
 create index sessions_by_expiry on sessions (expires);
 
-create table refresh_tokens (hash text primary key, session text not null references sessions on delete cascade)
+create table refresh_tokens (hash text primary key, session integer not null references sessions on delete cascade)
     without rowid;
 create index refresh_tokens_by_session on refresh_tokens (session);
 

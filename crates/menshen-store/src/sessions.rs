@@ -54,10 +54,25 @@ impl Session {
     }
 }
 
+/// An id is 15 hex digits, and is kept as a number, which is the quickest key to look up.
+fn number(id: &str) -> Option<i64> {
+    i64::from_str_radix(id, 16).ok()
+}
+
 impl Transaction<'_> {
+    /// One that no session has.
+    pub fn new_session_id(&self) -> Result<String, Error> {
+        loop {
+            let id = self.row("select random() & 0xfffffffffffffff", [])?.map_or(0, |(id,): (i64,)| id);
+            if self.row::<(i64,)>("select 1 from sessions where id = ?1", [id])?.is_none() {
+                return Ok(format!("{id:015x}"));
+            }
+        }
+    }
+
     /// One that has not ended.
     pub fn session(&self, id: &str) -> Result<Option<Session>, Error> {
-        self.entry("select data from sessions where id = ?1 and expires > ?2", (id, self.seconds()))
+        self.entry("select data from sessions where id = ?1 and expires > ?2", (number(id), self.seconds()))
     }
 
     /// One that has expired too, since it still holds its name.
@@ -87,7 +102,10 @@ impl Transaction<'_> {
             "select data from sessions where {of_user} and coalesce(issuer = ?2, true) and id > ?3 and expires > ?4
              order by id limit ?5"
         );
-        self.entries(&sql, (user, issuer.map(json).transpose()?, after, self.seconds(), count))
+        self.entries(
+            &sql,
+            (user, issuer.map(json).transpose()?, number(after).unwrap_or(-1), self.seconds(), count),
+        )
     }
 
     pub fn put_session(&self, session: &Session) -> Result<(), Error> {
@@ -95,17 +113,17 @@ impl Transaction<'_> {
         let sql = "insert into sessions values (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                    on conflict (id) do update set expires = ?6, data = ?7";
         let agent = agent.as_deref().unwrap_or_default();
-        self.execute(sql, (id, user, agent, name, json(issuer)?, expires, json(session)?)).map(drop)
+        self.execute(sql, (number(id), user, agent, name, json(issuer)?, expires, json(session)?)).map(drop)
     }
 
     pub fn add_refresh_token(&self, hash: &str, session: &Session) -> Result<(), Error> {
-        self.execute("insert into refresh_tokens values (?1, ?2)", (hash, &session.id)).map(drop)
+        self.execute("insert into refresh_tokens values (?1, ?2)", (hash, number(&session.id))).map(drop)
     }
 
     /// Its grants and requests go too, so that a later session of the same name starts with none.
     pub fn end_session(&self, session: &Session) -> Result<(), Error> {
         self.forget(&session.party())?;
-        self.execute("delete from sessions where id = ?1", [&session.id]).map(drop)
+        self.execute("delete from sessions where id = ?1", [number(&session.id)]).map(drop)
     }
 
     pub fn end_sessions_of(&self, user: &str, only_logins: bool) -> Result<(), Error> {

@@ -89,6 +89,17 @@ impl Store {
         Transaction::run(connection, "begin immediate", work)
     }
 
+    /// Moves the journal into the file. Left to itself, SQLite does that within a write, which all others then wait for.
+    pub fn checkpoint(&self) -> Result<(), Error> {
+        let mut reader = self.readers.borrow(PATIENCE).ok_or(Error::Busy)?;
+        let connection = reader.or_open(|| self.open())?;
+        let pass = || connection.query_row("pragma wal_checkpoint(passive)", [], |_| Ok(()));
+        // Each pass has less to do. The journal starts afresh only after one that no write overtook.
+        pass().and(pass())?;
+        let _writers_wait = self.writer.borrow(PATIENCE);
+        Ok(pass()?)
+    }
+
     /// Drops what has expired.
     pub fn sweep(&self) -> Result<(), Error> {
         self.write(Durability::Crash, |store| {
@@ -108,7 +119,10 @@ impl Store {
             let connection = Connection::open_with_flags(&self.path, flags)?;
             connection.busy_timeout(PATIENCE)?;
             connection.set_prepared_statement_cache_capacity(64);
-            connection.execute_batch("pragma foreign_keys = on; pragma cache_size = -1024")?;
+            // The last leaves time for `checkpoint` to come first.
+            connection.execute_batch(
+                "pragma foreign_keys = on; pragma cache_size = -1024; pragma wal_autocheckpoint = 5000",
+            )?;
             let version = version_of(&connection)?;
             if version > MIGRATIONS.len() {
                 return Err(format!("it has format {version}, from a later Menshen. Upgrade.").into());

@@ -158,7 +158,8 @@ fn decide(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Endin
     let permit = authorization.into_permit()?;
     let body = Allowed { request_id: permit.request_id().to_owned(), args: permit.args().clone() };
     if let Ok(Principal::Agent(session, _)) = &request.credential {
-        request.state.metrics.without_outcome.inc_by(request.state.receipts.add(&session.id, permit.into()));
+        let given_up = request.state.receipts.add(&session.id, permit.into());
+        request.state.metrics.without_outcome.inc_by(given_up.is_some().into());
     }
     Ok(Json(Ending { success: true, body }))
 }

@@ -7,7 +7,7 @@ use menshen_policy::{Amount, Charge, Mode};
 use menshen_store::{Account, Durability, Issuer, Session, Standing};
 use serde_json::json;
 
-use super::{Principal, Tokens, new_secret, passwords, secret_hash};
+use super::{Principal, Tokens, passwords, secret_hash};
 use crate::{Error, ErrorType, Gate, Refusal};
 
 const LOGIN_LASTS: Duration = Duration::from_hours(12);
@@ -41,10 +41,10 @@ impl Gate {
         audience: &str,
     ) -> Result<Tokens, Error> {
         let proven = self.prove(name, password, address)?;
-        let id = new_secret("")?[..32].to_owned();
         self.store().write(Durability::Crash, |store| {
             // The password may have been changed while this one was hashed.
             store.account(name)?.filter(|now| now.password_hash == proven.password_hash).ok_or_else(wrong)?;
+            let id = store.new_session_id()?;
             let session = Session {
                 name: id.clone(),
                 id,

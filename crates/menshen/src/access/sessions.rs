@@ -184,10 +184,7 @@ impl Gate {
                 open => open,
             };
             let session = Session {
-                id: open.as_ref().map_or_else(
-                    || Ok::<_, Error>(new_secret("")?[..32].to_owned()),
-                    |open| Ok(open.id.clone()),
-                )?,
+                id: open.as_ref().map_or_else(|| store.new_session_id(), |open| Ok(open.id.clone()))?,
                 user: party.user,
                 agent: Some(party.agent),
                 name: party.session,

@@ -91,7 +91,9 @@ pub(super) fn find(text: &str, label: &str, kinds: &[TextMask]) -> Vec<Range<usi
     while first < groups.len() {
         // The longest reading could take the start of a second number, and leave the rest of that bare.
         let all = readings(first);
-        let best = all.iter().rfind(|(_, count)| all.len() > 1 && !readings(first + count).is_empty() && groups[first + count].gap.is_some());
+        let best = all.iter().rfind(|(_, count)| {
+            all.len() > 1 && !readings(first + count).is_empty() && groups[first + count].gap.is_some()
+        });
         let best = best.or(all.last());
         first += best.map_or(1, |(_, count)| *count);
         found.extend(best.map(|(span, _)| span.clone()));
@@ -107,7 +109,9 @@ fn numbers_at(text: &str, label: &str, groups: &[Group], kinds: &[TextMask]) -> 
         digits <= MAX_DIGITS && (*index == 0 || group.gap.is_some())
     });
     let groups = &groups[..joined.count()];
-    let Some(first) = groups.first().filter(|_| groups.iter().map(|group| group.digits.len()).sum::<usize>() >= 7) else {
+    let Some(first) =
+        groups.first().filter(|_| groups.iter().map(|group| group.digits.len()).sum::<usize>() >= 7)
+    else {
         return Vec::new();
     };
     let lead = text[..first.span.start].trim_end_matches(['(', '（']);
@@ -137,7 +141,11 @@ fn numbers_at(text: &str, label: &str, groups: &[Group], kinds: &[TextMask]) -> 
         let is_phone = match (after_plus, cue) {
             (Some(_), _) => (8..=15).contains(&digits.len()) && !digits.starts_with('0'),
             (_, Some(Cue::Contact)) => (7..=15).contains(&digits.len()) && !is_date(&sizes, &digits),
-            _ => !is_named_otherwise && is_phone(&digits, &sizes) && text[first.span.start..end].parse::<Ipv4Addr>().is_err(),
+            _ => {
+                !is_named_otherwise
+                    && is_phone(&digits, &sizes)
+                    && text[first.span.start..end].parse::<Ipv4Addr>().is_err()
+            }
         };
         let is_hidden = (is_phone && kinds.contains(&TextMask::Phone))
             || (!is_named_otherwise && kinds.contains(&TextMask::Card) && is_card(&digits, &sizes));

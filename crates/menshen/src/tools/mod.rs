@@ -14,7 +14,7 @@ use std::{env, thread};
 
 pub(crate) use failure::{Failure, Ran};
 use menshen_policy::{Backend, Fact, Policy, Tool, User};
-use menshen_store::Pool;
+use menshen_store::{Pool, Pooled};
 use serde_json::{Map, Value};
 pub use tls::tls_provider;
 
@@ -46,13 +46,18 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
+    fn borrow<'p, T>(&self, pool: &'p Pool<T>) -> Result<Pooled<'p, T>, Failure> {
+        pool.borrow(self.time_left())
+            .ok_or_else(|| Failure::new(ErrorType::Timeout, Ran::No, "Its database is too busy.").passing())
+    }
+
     fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
     }
 }
 
 enum Database {
-    Sqlite(Pool<rusqlite::Connection>),
+    Sqlite(sqlite::Database),
     Postgres(Pool<postgres::Connection>),
 }
 
@@ -125,15 +130,10 @@ impl Backends {
         };
         let variable = policy.databases.get(database).map_or("", String::as_str);
         let url = credential(variable)?;
-        let busy = || Failure::new(ErrorType::Timeout, Ran::No, "Its database is too busy.").passing();
         match &*self.database(variable, &url)? {
-            Database::Sqlite(pool) => {
-                let mut slot = pool.borrow(attempt.time_left()).ok_or_else(busy)?;
-                sqlite::run(slot.or_open(|| sqlite::open(&url))?, &statement.numbered('?'), &values, &attempt)
-            }
+            Database::Sqlite(database) => database.run(&url, &statement.numbered('?'), &values, &attempt),
             Database::Postgres(pool) => {
-                let mut slot = pool.borrow(attempt.time_left()).ok_or_else(busy)?;
-                postgres::run(&mut slot, &url, &statement.numbered('$'), &values, &attempt)
+                postgres::run(&mut *attempt.borrow(pool)?, &url, &statement.numbered('$'), &values, &attempt)
             }
         }
     }
@@ -144,7 +144,7 @@ impl Backends {
             return Ok(Arc::clone(database));
         }
         let database = match url.split_once("://") {
-            Some(("sqlite", _)) => Database::Sqlite(Pool::new(POOL_SIZE)),
+            Some(("sqlite", _)) => Database::Sqlite(sqlite::Database::new()),
             Some(("postgres" | "postgresql", _)) => Database::Postgres(Pool::new(POOL_SIZE)),
             _ => {
                 return Err(Failure::misconfigured(format!(

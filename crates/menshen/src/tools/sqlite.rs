@@ -2,45 +2,61 @@
 
 use std::time::Instant;
 
+use menshen_store::Pool;
 use rusqlite::types::{Value as Cell, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, params_from_iter};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Statement, Transaction, TransactionBehavior, params_from_iter,
+};
 use serde_json::Value;
 
 use super::rows::Rows;
-use super::{Attempt, Failure, Output, Ran};
+use super::{Attempt, Failure, Output, POOL_SIZE, Ran};
 
 /// Instructions of SQLite's machine between two looks at the clock.
 const STEPS_TO_A_LOOK: i32 = 2_000;
 
-/// A file that is missing is not made.
-pub(super) fn open(url: &str) -> Result<Connection, Failure> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Connection::open_with_flags(url.trim_start_matches("sqlite://"), flags).map_err(Failure::unreachable)
+pub(super) struct Database {
+    connections: Pool<Connection>,
+    /// SQLite makes a second writer sleep and try again, which can starve it. Ours queue here instead.
+    turn_to_write: Pool<()>,
 }
 
-pub(super) fn run(
-    connection: &mut Connection,
-    sql: &str,
-    values: &[Value],
-    attempt: &Attempt,
-) -> Result<Output, Failure> {
-    let deadline = attempt.deadline;
-    connection.busy_timeout(attempt.time_left())?;
-    connection.progress_handler(STEPS_TO_A_LOOK, Some(move || Instant::now() > deadline))?;
-    let mut statement = connection.prepare_cached(sql)?;
-    if statement.readonly() {
-        return Ok(Output { data: rows(&mut statement, values, attempt)?, changed: None });
+impl Database {
+    pub fn new() -> Self {
+        Self { connections: Pool::new(POOL_SIZE), turn_to_write: Pool::new(1) }
     }
-    if attempt.only_reads {
-        return Err(Failure::misconfigured(
-            "the statement writes, where the policy says that it reads".to_owned(),
-        ));
+
+    pub fn run(&self, url: &str, sql: &str, values: &[Value], attempt: &Attempt) -> Result<Output, Failure> {
+        let turn = (!attempt.only_reads).then(|| attempt.borrow(&self.turn_to_write));
+        let (_turn, mut slot) = (turn.transpose()?, attempt.borrow(&self.connections)?);
+        let (connection, deadline) = (slot.or_open(|| open(url))?, attempt.deadline);
+        connection.busy_timeout(attempt.time_left())?;
+        connection.progress_handler(STEPS_TO_A_LOOK, Some(move || Instant::now() > deadline))?;
+        let mut statement = connection.prepare_cached(sql)?;
+        if statement.readonly() {
+            return Ok(Output { data: rows(&mut statement, values, attempt)?, changed: None });
+        }
+        if attempt.only_reads {
+            return Err(Failure::misconfigured(
+                "the statement writes, where the policy says that it reads".to_owned(),
+            ));
+        }
+        let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+        let output =
+            Output { data: rows(&mut statement, values, attempt)?, changed: Some(connection.changes()) };
+        transaction.commit()?;
+        Ok(output)
     }
-    let transaction =
-        rusqlite::Transaction::new_unchecked(connection, rusqlite::TransactionBehavior::Immediate)?;
-    let output = Output { data: rows(&mut statement, values, attempt)?, changed: Some(connection.changes()) };
-    transaction.commit()?;
-    Ok(output)
+}
+
+/// A file that is missing is not made.
+fn open(url: &str) -> Result<Connection, Failure> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(url.trim_start_matches("sqlite://"), flags);
+    let connection = connection.map_err(Failure::unreachable)?;
+    // The system caches the file too, once for all connections.
+    connection.pragma_update(None, "cache_size", -512)?;
+    Ok(connection)
 }
 
 fn rows(statement: &mut Statement, values: &[Value], attempt: &Attempt) -> Result<Value, Failure> {
