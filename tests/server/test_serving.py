@@ -136,6 +136,22 @@ def test_authzen_evaluates_for_whom_the_credential_may_speak(shop):
     assert shop.ask(route, agent, evaluation("ann", 1), x_request_id="r-1").headers["x-request-id"] == "r-1"
 
 
+def test_authzen_goes_by_the_session_and_the_resource_that_it_is_given(shop):
+    key, other = (shop.run("key", "add", name, "--role", "customer") for name in ("site", "other"))
+    shop.sql("update orders set owner_id = 'c-17' where id = 3")
+    opened = shop.ask("POST /v1/sessions", key, {"user": "c-17", "agent": "support-bot", "session": "s"})
+    shop.answer(key, shop.refund(opened["token"], 3, 60))
+    action, context = (
+        {"name": "refund_order", "properties": {"amount": 60}},
+        {"agent": "support-bot", "session": "s"},
+    )
+    route, refund = "POST /access/v1/evaluation", evaluation("c-17", 3, action=action, context=context)
+    assert [shop.ask(route, each, refund)["decision"] for each in (other, key)] == [False, True]
+    shop.run("session", "mode", opened["session_id"], "plan")
+    assert "mode is plan" in shop.ask(route, key, refund)["context"]["message"]
+    assert shop.ask(route, key, refund | {"resource": {"type": "Order", "id": "2"}}).status == 400
+
+
 @pytest.mark.parametrize(
     "semantic, decisions",
     [

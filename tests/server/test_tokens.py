@@ -151,6 +151,24 @@ def test_a_service_key_speaks_for_its_own_customers_within_its_roles(shop):
     assert not works(shop, agent) and shop.ask("POST /v1/sessions", key, wanted).status == 401
 
 
+def test_a_session_that_an_admin_opened_for_another_stops_with_that_admin(shop):
+    shop.add("eve", "admin")
+    token = shop.ask("POST /v1/sessions", shop.login("eve"), {"user": "max", "agent": "support-bot"})["token"]
+    for words, is_good in [("disable eve", False), ("enable eve", True), ("role eve customer", False)]:
+        shop.run("user", *words.split())
+        assert works(shop, token) == is_good
+
+
+def test_opening_a_session_again_does_not_widen_its_tokens(shop):
+    key = shop.run("key", "add", "site", "--role", "customer,manager")
+    wanted = {"user": "c-1", "agent": "support-bot", "session": "s"}
+    opened = [
+        shop.ask("POST /v1/sessions", key, wanted | {"roles": [role]})
+        for role in ("customer", "customer", "manager")
+    ]
+    assert [answer.ending for answer in opened] == ["ok", "ok", "conflict"]
+
+
 class Provider:
     def __init__(self, service):
         self.service, self.keys = service, {}
@@ -174,7 +192,7 @@ class Provider:
 
 @pytest.fixture
 def provider(shop, service):
-    keys = 'audience = "shop"\nagents = ["support-bot"]\nroles = ["customer"]\nroles_claim = "realm.roles"'
+    keys = 'audience = "shop"\nagents = ["support-bot"]\nroles = ["customer"]\nroles_claim = "realm.roles"\nlink_accounts = true'
     shop.extend(f'[oidc.team]\nissuer = "{service.url}"\n{keys}')
     return Provider(service)
 
@@ -193,6 +211,9 @@ def test_a_providers_token_is_exchanged_for_an_account_or_a_guest(shop, provider
     provider.add("ES256", ec.generate_private_key(ec.SECP256R1()))
     time.sleep(2.1)
     assert shop.form("/v1/token", **EXCHANGE, subject_token=provider.token("ES256")).status == 200
+    shop.edit("link_accounts = true", "")
+    assert not works(shop, exchanged["access_token"]) and works(shop, guest)
+    assert shop.form("/v1/token", **EXCHANGE, subject_token=provider.token()).status == 400
     shop.edit(provider.service.url, "https://login.example")
     assert not works(shop, guest)
 

@@ -3,12 +3,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 from deployment import SHOP_DATA
 from services import Scripted, WebService, certificate
 
-SECRET = "s3cr3t-of-the-service"
+SECRET = "a/b+c==s3cr3t"
 COSTS = '[limits.cost]\ntools = "t"\nper = "agent"\nsum = "10"\nmax = 10\nwindow = "1h"'
 
 
@@ -41,7 +42,7 @@ def test_a_credential_reaches_the_service_and_nothing_else(idle, service):
         f'args.n = {{ type = "integer" }}\nsensitive = true\nrun = {{ url = "{service.url}/pay", bearer_env = "API_KEY" }}',
     )
     idle.start()
-    echo = {"got": f"Bearer {SECRET}"}
+    echo = {"got": f"Bearer {SECRET} ?key={quote(SECRET, safe='')}"}
     service.script = [
         Scripted(echo),
         Scripted(echo, 401),
@@ -55,7 +56,7 @@ def test_a_credential_reaches_the_service_and_nothing_else(idle, service):
     assert service.received[0].headers["authorization"] == f"Bearer {SECRET}"
     assert idle.records("--request", answers[0]["request_id"])[1]["data"].keys() == {"got"}
     assert (
-        SECRET not in "".join(answer.text for answer in answers) + json.dumps(idle.records()) + idle.printed()
+        "s3cr3t" not in "".join(answer.text for answer in answers) + json.dumps(idle.records()) + idle.printed()
     )
 
 
@@ -106,6 +107,43 @@ def test_an_idempotency_key_makes_a_retry_safe(shop, service):
     assert keyed(shop, shop.token("bob"), "k", n=1)["data"] == {"paid": 2}
     shop.run("role", "revoke", "customer", "orders:read")
     assert keyed(shop, token, "k", n=1).ending == "permission_denied"
+
+
+def test_a_replay_gives_no_data_to_someone_whose_rights_have_changed(shop):
+    token = shop.token("max")
+    bodies = [
+        {"tool": "get_order_detail", "args": {"order_id": 2}},
+        {"tool": "refund_order", "args": {"order_id": 2, "amount": 5}},
+    ]
+    assert all(
+        shop.ask("POST /v1/calls", token, body, idempotency_key=body["tool"])["data"] for body in bodies
+    )
+    shop.run("user", "role", "max", "customer")
+    read, written = (shop.ask("POST /v1/calls", token, body, idempotency_key=body["tool"]) for body in bodies)
+    assert (read.ending, written.ending, written["data"]) == ("permission_denied", "ok", None)
+    assert shop.ask("POST /v1/decisions", token, bodies[1], idempotency_key="k").ending == "invalid_arguments"
+
+
+def test_calls_on_one_row_take_turns_however_it_is_spelled_and_whoever_calls(shop, service):
+    fact = "select refunded from orders where id = :id and :user.id is not null"
+    keys = f'args.id = {{ type = "string" }}\nfacts.order = {{ database = "shop", sql = "{fact}" }}\ntimeout = "200ms"'
+    ann = tool(shop, keys)
+    assert shop.decide(ann, "t", id="2")["run_within"] >= 4
+    others = [shop.decide(shop.token("bob"), "t", id=id).ending for id in ("2.0", "+2", "02e0", "3")]
+    assert others == ["unavailable"] * 3 + ["ok"]
+
+
+def test_a_tool_that_its_caller_runs_uses_up_no_approval_at_the_other_route(shop):
+    token = shop.token("ann")
+    shop.extend('[tools.t]\nneeds = "orders:read"')
+    shop.answer(shop.login("ann"), shop.decide(token, "t"))
+    assert "/v1/decisions" in shop.call(token, "t")["message"] and shop.decide(token, "t").ending == "ok"
+
+
+def test_a_long_id_keeps_its_digits(shop, service):
+    token = tool(shop, f'run.url = "{service.url}/"')
+    service.script = [Scripted({"id": 10**22 + 1, "small": -(2**63), "text": f'"{10**22}'})]
+    assert shop.call(token, "t")["data"] == {"id": str(10**22 + 1), "small": -(2**63), "text": f'"{10**22}'}
 
 
 def test_a_keyed_call_that_waited_for_approval_runs_afterwards(shop):
@@ -159,7 +197,7 @@ def test_results_and_errors_are_filtered_alike(shop, service):
     for _ in range(2):
         failed = shop.call(token, "t")
         assert failed.ending == "tool_failed" and not any(
-            leak in failed.text for leak in ("hidden-7", "13800001234", "ann@")
+            leak in failed.text + json.dumps(shop.records()) for leak in ("hidden-7", "13800001234", "ann@")
         )
 
 

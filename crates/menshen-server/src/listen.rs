@@ -16,7 +16,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -34,8 +34,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// For requests that were on their way when the signal came.
 const LAST_ORDERS: Duration = Duration::from_millis(100);
-/// After the server stops, a client that does not read its answer is not waited for. A tool that runs is, however long.
-const LONGEST_DRAIN: Duration = Duration::from_secs(45);
+/// Once no request is being worked on, a client that does not read its answer is waited for this long.
+const LAST_ANSWERS: Duration = Duration::from_secs(10);
 
 pub fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, Error> {
     let failed =
@@ -67,6 +67,7 @@ pub async fn accept_until(
 ) {
     let (open, places, mut stop) =
         (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)), pin!(stop));
+    let at_work = Arc::new(RwLock::new(()));
     loop {
         let next = async { (Arc::clone(&places).acquire_owned().await, listener.accept().await) };
         let (place, (stream, peer)) = match tokio::select! { next = next => next, () = &mut stop => break } {
@@ -77,14 +78,14 @@ pub async fn accept_until(
                 continue;
             }
         };
-        let (tls, router, watcher) = (tls.clone(), router.clone(), open.watcher());
+        let (tls, watcher, work) = (tls.clone(), open.watcher(), (router.clone(), Arc::clone(&at_work)));
         tokio::spawn(async move {
             let _ = stream.set_nodelay(true);
             match tls {
-                None => answer(stream, peer, router, watcher).await,
+                None => answer(stream, peer, work, watcher).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                        answer(stream, peer, router, watcher).await;
+                        answer(stream, peer, work, watcher).await;
                     }
                 }
             }
@@ -94,19 +95,27 @@ pub async fn accept_until(
     drop(listener);
     // A connection that has just been accepted has yet to read its request, and would count as idle.
     sleep(LAST_ORDERS).await;
-    let _ = timeout(LONGEST_DRAIN, open.shutdown()).await;
+    let answered = async {
+        drop(at_work.write().await);
+        sleep(LAST_ANSWERS).await;
+    };
+    tokio::select! { () = open.shutdown() => {}, () = answered => {} }
 }
 
 async fn answer(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: SocketAddr,
-    router: Router,
+    (router, at_work): (Router, Arc<RwLock<()>>),
     watcher: Watcher,
 ) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer);
-        router.call(request)
+        let (at_work, response) = (Arc::clone(&at_work), router.call(request));
+        async move {
+            let _at_work = at_work.read().await;
+            response.await
+        }
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())

@@ -73,7 +73,9 @@ fn summary(places: &Places, effects: &[Effect]) -> Vec<(String, String, Risk)> {
             Nature::Administers => "menshen:admin",
             _ => effect.permission.as_str(),
         };
-        let risk = highest.entry((permission.to_owned(), effect.short_target(places))).or_insert(effect.risk);
+        let risk = highest
+            .entry((permission.to_owned(), effect.short_target(places).into_owned()))
+            .or_insert(effect.risk);
         *risk = effect.risk.max(*risk);
     }
     highest.into_iter().map(|((permission, target), risk)| (permission, target, risk)).collect()

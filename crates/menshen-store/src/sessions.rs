@@ -20,7 +20,7 @@ pub enum Issuer {
 }
 
 /// What an issuer says of a user who has no account.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Guest {
     pub roles: Vec<String>,
     pub attrs: Map<String, Value>,
@@ -126,11 +126,8 @@ impl Transaction<'_> {
         self.execute("delete from sessions where id = ?1", [number(&session.id)]).map(drop)
     }
 
-    pub fn end_sessions_of(&self, user: &str, only_logins: bool) -> Result<(), Error> {
-        self.end_each(
-            "select data from sessions where person = ?1 and (agent = '' or not ?2)",
-            (user, only_logins),
-        )
+    pub fn end_sessions_of(&self, user: &str) -> Result<(), Error> {
+        self.end_each("select data from sessions where person = ?1", [user])
     }
 
     pub fn end_sessions_from(&self, issuer: &Issuer) -> Result<(), Error> {

@@ -1,5 +1,4 @@
 //! Counters against a plain model, and the store among threads and across versions.
-#![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
 use std::time::Duration;
 

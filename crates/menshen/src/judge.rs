@@ -55,7 +55,15 @@ impl<'a> Judge<'a> {
     }
 
     fn request<'r>(&self, caller: &'r Caller, call: &'r Described) -> Request<'r> {
-        Request { caller, tool: call.name, args: &call.args, facts: &call.facts, grants: &[], now: self.now }
+        Request {
+            caller,
+            tool: call.name,
+            declared: call.tool,
+            args: &call.args,
+            facts: &call.facts,
+            grants: &[],
+            now: self.now,
+        }
     }
 
     pub fn describe<'c>(

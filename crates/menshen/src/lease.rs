@@ -20,6 +20,7 @@ pub(crate) struct Lease {
     store: Arc<Store>,
     subjects: Vec<String>,
     holder: String,
+    pub ends: Instant,
 }
 
 impl Lease {
@@ -38,27 +39,43 @@ impl Lease {
             thread::sleep(pause);
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-        Ok(Some(Self { store: Arc::clone(store), subjects, holder }))
+        Ok(Some(Self { store: Arc::clone(store), subjects, holder, ends: Instant::now() + length }))
     }
 
-    /// A subject is a source and the values that are looked up in it, so two tools on one order share one.
+    /// A subject is a source and one value that is looked up in it, so two tools on one order share one, whoever calls.
     pub fn subjects(Input { tool, user, args, .. }: &Input) -> Vec<String> {
-        let subjects = tool.facts.iter().filter_map(|fact| {
+        let subjects = tool.facts.iter().flat_map(|fact| {
+            let (template, values) =
+                (fact.backend.template(), fact.backend.template().values(user, args).unwrap_or_default());
             let source = match &fact.backend {
                 Backend::Sql { database, .. } => database,
-                Backend::Http(endpoint) => {
-                    endpoint.url.slots.first().map_or(&endpoint.url.end, |(start, _)| start)
-                }
+                Backend::Http(_) => template.slots.first().map_or(&template.end, |(start, _)| start),
             };
-            // A database may take "A1 " for "a1", and "007" for 7.
-            let loosely = |value: &Value| {
-                value.to_string().to_lowercase().trim_matches(['"', ' ']).trim_start_matches('0').to_owned()
-            };
-            let values = fact.backend.template().values(user, args).ok()?;
-            Some(fingerprint(json!([source, values.iter().map(loosely).collect::<Vec<_>>()])))
+            // What the model names is the narrower: the user's own values would take in a whole tenant.
+            let is_named = |name: &str| !name.starts_with("user.") && !tool.binds(name);
+            let has_named = template.slots.iter().any(|(_, name)| is_named(name));
+            let values =
+                template.slots.iter().zip(&values).filter(|((_, name), _)| is_named(name) || !has_named);
+            let values = values
+                .flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+            values.map(|value| fingerprint(json!([source, loosely(value)]))).collect::<Vec<_>>()
         });
         subjects.collect()
     }
+}
+
+/// A database may take "2.0" and "+2" for 2, and "{AB-12}" for "ab12".
+fn loosely(value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
+    let number = |text: &str| {
+        text.trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite())
+            .map(|number| number.abs().to_string())
+    };
+    let bare: String = text.chars().filter(|c| c.is_alphanumeric()).collect();
+    number(&text).or_else(|| number(&bare)).unwrap_or(bare)
 }
 
 impl Drop for Lease {

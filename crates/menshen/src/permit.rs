@@ -52,6 +52,11 @@ impl Permit {
         &self.verdict
     }
 
+    /// After this, another call may act on the facts that this one was judged by.
+    pub fn run_within(&self) -> Option<Duration> {
+        self.receipt.lease.as_ref().map(|lease| lease.ends.saturating_duration_since(Instant::now()))
+    }
+
     /// What to run the tool with: the arguments that were judged, with their defaults and the bound ones.
     pub fn args(&self) -> &Map<String, Value> {
         &self.args
@@ -64,7 +69,6 @@ pub struct Receipt {
     pub(crate) subject: Subject,
     pub(crate) granted: Instant,
     pub(crate) filter: Option<Arc<ResultFilter>>,
-    #[expect(dead_code, reason = "it ends when the receipt is dropped")]
     pub(crate) lease: Option<Box<Lease>>,
 }
 

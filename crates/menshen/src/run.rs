@@ -2,7 +2,7 @@
 //! call gets the first one's answer and does not run.
 
 use menshen_audit::Entry;
-use menshen_policy::{Caller, Policy, Tool};
+use menshen_policy::{Backend, Caller, Decision, Policy, Tool};
 use menshen_store::{Durability, Reply};
 use serde_json::{Value, json};
 
@@ -26,6 +26,8 @@ pub enum Step<'a> {
 struct Claim {
     key: String,
     fingerprint: String,
+    /// Of the policy, and of what the user holds.
+    standing: String,
     _lease: Lease,
 }
 
@@ -55,10 +57,16 @@ impl Gate {
         let usable = self.sound_policy().ok().zip(self.caller(identity)).and_then(|(policy, caller)| {
             Some((policy, policy.tool(&call.tool).filter(|tool| policy.may_use(&caller, tool))?, caller))
         });
-        let keyed =
-            key.zip(usable.as_ref()).map(|(key, (_, tool, caller))| self.claim(key, caller, call, tool));
+        // A read is safe to repeat, and so is judged afresh.
+        let keyed = key.zip(usable.as_ref().filter(|(_, tool, _)| !tool.work.only_reads()));
+        let keyed = keyed.map(|(key, (_, tool, caller))| self.claim(key, caller, call, tool));
+        let is_not_ours = usable.as_ref().is_some_and(|(_, tool, _)| tool.run.is_none())
+            && self.check(identity, call, Door::WITH_INBOX).decision != Decision::Deny;
         let refused_for = |fault: &str| Some(Call { fault: Some(fault.to_owned()), ..call.clone() });
         let (claim, faulty) = match keyed.transpose().map_err(failed)? {
+            _ if is_not_ours => {
+                (None, refused_for("This tool is run by its caller, after a request to /v1/decisions"))
+            }
             Some(Keyed::Answered(answer)) => return answer,
             Some(Keyed::Taken) => {
                 (None, refused_for("The idempotency key was used for another call. Use a new one"))
@@ -70,7 +78,9 @@ impl Gate {
         observe(Step::Decided(&authorization));
         let permit = authorization.into_permit()?;
         let request_id = permit.request_id().to_owned();
-        let Some((policy, tool, caller)) = usable else {
+        let Some(((policy, tool, caller), backend)) =
+            usable.as_ref().and_then(|usable| Some((usable, usable.1.run.as_ref()?)))
+        else {
             return Err(Refusal { request_id, ..Refusal::unavailable() });
         };
 
@@ -82,7 +92,7 @@ impl Gate {
             self.give_back(&permit.reservations);
             return Err(failed(error));
         }
-        let (answer, ran) = self.run(permit, policy, tool, &caller, observe);
+        let (answer, ran) = self.run(permit, (policy, tool, backend), caller, observe);
         // Failing that, a repeat still does not run.
         let _ = self.keep(claim.as_ref(), (ran == Ran::Maybe).then_some(&answer)).map_err(failed);
         answer
@@ -91,25 +101,17 @@ impl Gate {
     fn run(
         &self,
         permit: Permit,
-        policy: &Policy,
-        tool: &Tool,
+        (policy, tool, backend): (&Policy, &Tool, &Backend),
         caller: &Caller,
         observe: &dyn Fn(Step),
     ) -> (Answer, Ran) {
         let Permit { receipt, args, reservations, .. } = permit;
         let request_id = receipt.subject.request_id.clone();
-        let output = match &tool.run {
-            Some(backend) => self.backends().run(
-                &Input { policy, tool, user: &caller.user, args: &args },
-                backend,
-                &request_id,
-            ),
-            None => Err(Failure::new(
-                ErrorType::ToolFailed,
-                Ran::No,
-                "It has no `run`, so its caller runs it after a decision.",
-            )),
-        };
+        let output = self.backends().run(
+            &Input { policy, tool, user: &caller.user, args: &args },
+            backend,
+            &request_id,
+        );
         let (answer, ran, recorded) = match output {
             Ok(output) => {
                 let data = receipt.filtered(output.data);
@@ -122,8 +124,13 @@ impl Gate {
                 self.give_back(reservations.iter().filter(|reservation| is_unspent(reservation.is_sum)));
                 let ending = if failure.error_type == ErrorType::Timeout { "timeout" } else { "failure" };
                 let said = failure.said.clone().and_then(|said| receipt.filtered_error(*said));
-                let recorded =
-                    receipt.record(self.log(), ending, &Value::Null, None, Some(failure.in_full()));
+                let recorded = receipt.record(
+                    self.log(),
+                    ending,
+                    &Value::Null,
+                    None,
+                    Some([failure.in_full(), said.clone().unwrap_or_default()].join(" ")),
+                );
                 (
                     Err(Refusal::of_call(request_id, failure.error_type, explain(&failure, said, tool))),
                     failure.ran,
@@ -155,12 +162,27 @@ impl Gate {
         let lease = lease.ok_or_else(|| {
             Error::refused(ErrorType::Unavailable, "A call with this key has not ended. Try again later.")
         })?;
+        let standing = crate::json::fingerprint(json!([
+            self.policy().ok().map(|loaded| &loaded.hash),
+            caller.user.roles,
+            caller.user.attributes
+        ]));
         let reply = match self.store().read(|store| store.reply(&key))? {
-            None => return Ok(Keyed::Free(Claim { key, fingerprint, _lease: lease })),
+            None => return Ok(Keyed::Free(Claim { key, fingerprint, standing, _lease: lease })),
             Some(reply) if reply.fingerprint != fingerprint => return Ok(Keyed::Taken),
             Some(reply) => reply,
         };
-        let answer: Answer = serde_json::from_str(&reply.body).map_err(menshen_store::Error::from)?;
+        let (then, mut answer): (String, Answer) =
+            serde_json::from_str(&reply.body).map_err(menshen_store::Error::from)?;
+        // The caller may no longer be someone who may see it, but must still learn that it was done.
+        match &mut answer {
+            _ if then == standing => {}
+            Ok(success) => success.data = Value::Null,
+            Err(refusal) => {
+                refusal.message =
+                    "The call failed, and may have taken effect. Check before you repeat it.".to_owned()
+            }
+        }
         let subject = Subject { request_id: reply.request_id, ..Subject::new(caller, call) };
         let data = answer.as_ref().map_or(&Value::Null, |success| &success.data);
         self.log().append(&Entry::Outcome(subject.outcome("replayed", data, None)))?;
@@ -169,14 +191,14 @@ impl Gate {
 
     /// With no answer, the key is free again.
     fn keep(&self, claim: Option<&Claim>, answer: Option<&Answer>) -> Result<(), Error> {
-        let Some(Claim { key, fingerprint, .. }) = claim else { return Ok(()) };
+        let Some(Claim { key, fingerprint, standing, .. }) = claim else { return Ok(()) };
         let reply = answer.map(|answer| Reply {
             fingerprint: fingerprint.clone(),
             request_id: answer
                 .as_ref()
                 .map_or_else(|refusal| &refusal.request_id, |success| &success.request_id)
                 .clone(),
-            body: json!(answer).to_string(),
+            body: json!([standing, answer]).to_string(),
         });
         Ok(self.store().write(Durability::PowerCut, |store| store.set_reply(key, reply.as_ref()))?)
     }

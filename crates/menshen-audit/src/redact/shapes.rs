@@ -12,7 +12,7 @@ const PREFIXES: &[(&str, usize)] = &[
     ("sk-", 16), ("sk_live_", 10), ("sk_test_", 10), ("rk_live_", 10), ("rk_test_", 10), ("whsec_", 16),
     ("ghp_", 16), ("gho_", 16), ("ghu_", 16), ("ghs_", 16), ("ghr_", 16), ("github_pat_", 16),
     ("glpat-", 16), ("glptt-", 16), ("glrt-", 16), ("gldt-", 16), ("glsa_", 16),
-    ("AKIA", 16), ("ASIA", 16), ("AIza", 30), ("GOCSPX-", 16), ("ya29.", 16),
+    ("LTAI", 12), ("AKID", 28), ("AKIA", 16), ("ASIA", 16), ("AIza", 30), ("GOCSPX-", 16), ("ya29.", 16),
     ("xoxa-", 10), ("xoxb-", 10), ("xoxc-", 10), ("xoxd-", 10), ("xoxe-", 10), ("xoxo-", 10), ("xoxp-", 10),
     ("xoxr-", 10), ("xoxs-", 10), ("xapp-", 16),
     ("npm_", 30), ("pypi-", 40), ("rubygems_", 40), ("dckr_pat_", 16),

@@ -191,3 +191,18 @@ fn a_remembered_tree_still_shows_a_secret_that_is_added_later() {
     }
     home.shell("claude", "grep -r x .").is("allow", "");
 }
+
+#[test]
+fn a_repository_in_temp_that_holds_the_project_is_no_scratch() {
+    let mut home = Home::project(&[
+        "../scratch/outer/.git/HEAD",
+        "../scratch/outer/app/.git/HEAD",
+        "../scratch/other/.git/HEAD",
+    ]);
+    home.cwd = "scratch/outer/app";
+    home.env.push(("TMPDIR", home.path("scratch")));
+    home.expect(
+        "--mode acceptEdits",
+        &[("git -C .. commit -m x", "ask"), ("git -C ../../other commit -m x", "allow")],
+    );
+}

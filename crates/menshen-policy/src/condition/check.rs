@@ -29,6 +29,8 @@ const COMPARISONS: [&str; 6] = [
 pub(crate) struct Scope<'a> {
     /// Each argument with its JSON type, if it has just one. `None` where any argument may come.
     pub args: Option<BTreeMap<&'a str, Option<&'a str>>>,
+    /// The arguments that are bound to something of the user's.
+    pub of_user: Vec<&'a str>,
     /// Each fact, with its fields where they are known.
     pub facts: BTreeMap<&'a str, Option<BTreeSet<&'a str>>>,
     pub policy: &'a Policy,
@@ -73,6 +75,13 @@ struct Walk<'e> {
 
 impl Scope<'_> {
     fn check<'e>(&self, expression: &'e Expr, walk: &mut Walk<'e>) -> Result<(), Problem> {
+        let argument = match expression {
+            Expr::Call(call) if call.func_name == operators::INDEX => {
+                call.args.last().and_then(|last| text_of(&last.expr))
+            }
+            _ => field_of(expression).filter(|(variable, _)| *variable == "args").map(|(_, field)| field),
+        };
+        walk.reads.user |= argument.is_some_and(|argument| self.of_user.contains(&argument));
         match expression {
             Expr::Ident(name) if walk.bound.contains(&name.as_str()) => Ok(()),
             Expr::Ident(name) => self.check_variable(name, &mut walk.reads),

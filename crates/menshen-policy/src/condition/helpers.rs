@@ -87,8 +87,11 @@ pub(crate) fn mail_addresses(text: &str) -> Option<Vec<(&str, &str)>> {
         let is_name = !name.contains(['@', '＠', '>', '\\', '(', ':'])
             && !name.contains("=?")
             && name.matches('"').count() % 2 == 0;
-        (is_name && !local.is_empty() && local.chars().all(is_local) && domain.split('.').all(is_label))
-            .then_some((local, domain))
+        (is_name
+            && local.starts_with(|c| !"|/-".contains(c))
+            && local.chars().all(is_local)
+            && domain.split('.').all(is_label))
+        .then_some((local, domain))
     });
     addresses.collect()
 }

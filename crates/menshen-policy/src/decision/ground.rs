@@ -113,7 +113,7 @@ impl Ground {
             ),
             Self::Limit { charge, retry_after } => explain_limit(charge, *retry_after),
             Self::Unavailable { .. } => {
-                "What the decision needs cannot be looked up just now. Try again later.".to_owned()
+                "Its facts cannot be looked up just now, or another call on them is under way. Try again later.".to_owned()
             }
             Self::Grant => "It was allowed for this session.".to_owned(),
             Self::Approval => "A person approved it.".to_owned(),

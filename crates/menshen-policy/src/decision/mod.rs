@@ -21,6 +21,7 @@ pub struct Request<'a> {
     pub caller: &'a Caller,
     /// As the policy spells it, if it lists it.
     pub tool: &'a str,
+    pub declared: Option<&'a Tool>,
     /// As the tool's schema accepted them, with the bound ones.
     pub args: &'a Map<String, Value>,
     /// What the tool's look-ups found.
@@ -36,7 +37,6 @@ pub fn decide(policy: &Policy, places: &Places, request: &Request, effects: Vec<
     let deliberation = Deliberation {
         policy,
         request,
-        tool: policy.tool(request.tool),
         matcher: Matcher::new(places),
         variables: Variables::new(policy, request),
     };
@@ -62,7 +62,6 @@ pub fn decide(policy: &Policy, places: &Places, request: &Request, effects: Vec<
 struct Deliberation<'a> {
     policy: &'a Policy,
     request: &'a Request<'a>,
-    tool: Option<&'a Tool>,
     matcher: Matcher<'a>,
     variables: Variables<'a>,
 }
@@ -101,7 +100,7 @@ impl Deliberation<'_> {
     }
 
     fn unmet_requirement(&self) -> Option<Ground> {
-        let tool = self.tool?;
+        let tool = self.request.declared?;
         let missing = tool.facts.iter().find(|fact| !self.request.facts.contains_key(&fact.name));
         let mut answerable =
             tool.requirements.iter().filter(|(_, it)| missing.is_none() || it.reads.facts.is_empty());
@@ -126,7 +125,12 @@ impl Deliberation<'_> {
     }
 
     fn ownership_requirement(&self) -> Option<&String> {
-        self.tool?.requirements.iter().find(|(_, it)| it.is_about_ownership()).map(|(name, _)| name)
+        self.request
+            .declared?
+            .requirements
+            .iter()
+            .find(|(_, it)| it.is_about_ownership())
+            .map(|(name, _)| name)
     }
 
     fn out_of_scope(&self, cause: String) -> Ground {

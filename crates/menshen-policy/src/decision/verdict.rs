@@ -1,11 +1,14 @@
 //! The answer to a call, with its grounds and a reason in words.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::Ground;
 use crate::vocabulary::vocabulary;
-use crate::{Caller, Charge, Effect, Mode, Places, Risk, Target};
+use crate::{Caller, Charge, Effect, Places, Risk, Target, printable};
 
+const USUAL_REASON_BYTES: usize = 96;
 const MAX_SENTENCES: usize = 3;
 const MAX_TARGET_CHARS: usize = 200;
 
@@ -106,25 +109,27 @@ impl Verdict {
             other.decision == ruling.decision && other.ground.name() == ruling.ground.name()
         });
 
-        let mut sentences: Vec<_> =
-            ranked.iter().take(MAX_SENTENCES).map(|(effect, _)| effect.sentence(places)).collect();
-        sentences.dedup();
+        let mut reason = String::with_capacity(USUAL_REASON_BYTES);
+        let mut say = |sentence: &str| {
+            if !reason.ends_with(sentence) {
+                reason.extend([if reason.is_empty() { "" } else { " " }, sentence]);
+            }
+        };
+        ranked.iter().take(MAX_SENTENCES).for_each(|(effect, _)| say(&effect.sentence(places)));
         match ranked.len() {
-            0 => sentences.push("Touches nothing.".to_owned()),
-            count if count > MAX_SENTENCES => sentences.push(format!("And {} more.", count - MAX_SENTENCES)),
+            0 => say("Touches nothing."),
+            count if count > MAX_SENTENCES => say(&format!("And {} more.", count - MAX_SENTENCES)),
             _ => {}
         }
-        sentences.extend(ruling.ground.explain(places, caller, leading));
+        ruling.ground.explain(places, caller, leading).into_iter().for_each(|sentence| say(&sentence));
         if ruling.was_ask {
-            let dont_ask = || format!("That needs approval, and the mode {} asks no one.", Mode::DontAsk);
-            sentences.push(
-                leading.and_then(|effect| effect.retry.as_deref()).map_or_else(dont_ask, str::to_owned),
-            );
+            let retry = leading.and_then(|effect| effect.retry.as_deref());
+            say(retry.unwrap_or("That needs approval, and the mode dontAsk asks no one."));
         }
         Self {
             decision: ruling.decision,
             ground: ruling.ground.clone(),
-            reason: sentences.join(" "),
+            reason,
             effects,
             rulings,
             charges: Vec::new(),
@@ -148,24 +153,27 @@ impl Verdict {
 
 impl Effect {
     /// The target as a person would write it, on one line.
-    pub fn short_target(&self, places: &Places) -> String {
+    pub fn short_target(&self, places: &Places) -> Cow<'_, str> {
         let target = match &self.target {
-            Target::Path(path) => places.shorten(path.as_str()),
+            Target::Path(path) => places.shorten(path.as_str()).into(),
             Target::Subtree(tree) => {
-                format!("{}/{}", places.shorten(tree.root.as_str()).trim_end_matches('/'), tree.filter)
+                format!("{}/{}", places.shorten(tree.root.as_str()).trim_end_matches('/'), tree.filter).into()
             }
-            Target::Name(name) => name.clone(),
-            Target::Unknown => "?".to_owned(),
+            Target::Name(name) => Cow::from(name),
+            Target::Unknown => "?".into(),
         };
         let cut = target.char_indices().nth(MAX_TARGET_CHARS).map(|(end, _)| format!("{}…", &target[..end]));
-        crate::printable(&cut.unwrap_or(target)).into_owned()
+        match cut.map_or(target, Cow::from) {
+            Cow::Borrowed(target) => printable(target),
+            Cow::Owned(target) => printable(&target).into_owned().into(),
+        }
     }
 
     pub fn sentence(&self, places: &Places) -> String {
+        let slot = self.phrase.as_bytes().windows(2).position(|pair| pair == b"{}");
+        let Some(slot) = slot else { return [&self.phrase, "."].concat() };
         let target = self.short_target(places);
-        format!(
-            "{}.",
-            self.phrase.replacen("{}", if target == "." { "the workspace's root" } else { &target }, 1)
-        )
+        let target = if target == "." { "the workspace's root" } else { &target };
+        [&self.phrase[..slot], target, &self.phrase[slot + 2..], "."].concat()
     }
 }

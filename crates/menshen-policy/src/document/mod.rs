@@ -104,6 +104,9 @@ pub struct Provider {
     pub jwks_url: Option<String>,
     /// The claim that is the user's name. By default, "sub".
     pub user_claim: Option<String>,
+    /// A user whose name is an account's gets that account, with its roles. Otherwise they are refused.
+    #[serde(default)]
+    pub link_accounts: bool,
     /// The roles of someone who has no account here.
     #[serde(default)]
     pub roles: Vec<String>,

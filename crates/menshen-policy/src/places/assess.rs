@@ -73,6 +73,10 @@ impl Places<'_> {
         phrase: &'static str,
     ) -> Effect {
         let by_place = self.rate(if access == Access::Read { access } else { Access::Write }, root);
+        // One that holds the agent's own project is no scratch, though it lies in temp.
+        let holds_project =
+            access != Access::Read && by_place.risk == Risk::Low && root.contains(self.layout.root.as_str());
+        let least = if holds_project { least.max(High) } else { least };
         let git = ResolvedPath::trusted(join(root.as_str(), ".git"));
         access.effect(Target::Path(git), Rating { risk: by_place.risk.max(least), phrase, ..by_place })
     }

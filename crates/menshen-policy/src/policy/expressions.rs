@@ -36,7 +36,12 @@ impl Compiler<'_> {
             }
         }
         let is_open = is_open || tools.iter().any(|(_, tool)| tool.args.is_none());
-        Scope { args: (!is_open).then_some(args), facts, policy: &self.policy }
+        let of_user = tools
+            .iter()
+            .flat_map(|(_, tool)| &tool.bound)
+            .filter(|(_, value)| value.reads.user)
+            .map(|(name, _)| name.as_str());
+        Scope { args: (!is_open).then_some(args), of_user: of_user.collect(), facts, policy: &self.policy }
     }
 
     /// Checks an expression that many tools may meet. One that lacks a fact would have every call refused.

@@ -1,6 +1,6 @@
 //! What a role or an agent holds, with all that it inherits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::{Permission, Risk};
 /// Each permission, with the highest risk at which it is held.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Holdings {
-    permissions: BTreeMap<Permission, Risk>,
+    permissions: HashMap<Permission, Risk>,
     /// Every role that is inherited, at any remove.
     pub inherited: BTreeSet<String>,
 }
@@ -22,7 +22,7 @@ impl Holdings {
         let parents = || written.inherits.0.iter().filter_map(|name| done.get(name));
         let own =
             written.can.0.iter().flat_map(|pattern| Permission::among(known, pattern)).map(|own| (own, &cap));
-        let mut permissions = BTreeMap::new();
+        let mut permissions = HashMap::new();
         for (permission, risk) in parents().flat_map(|parent| &parent.permissions).chain(own) {
             let held = permissions.entry(permission.clone()).or_insert(Risk::Low);
             *held = (*risk).min(cap).max(*held);

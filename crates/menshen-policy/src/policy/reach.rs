@@ -108,8 +108,15 @@ impl Policy {
 
     /// A requirement that holds with no facts, arguments or attributes at all holds by the role alone.
     fn data_scope(&self, caller: &Caller, name: &str, tool: &Tool) -> Vec<String> {
-        let request =
-            Request { caller, tool: name, args: &Map::new(), facts: &Map::new(), grants: &[], now: 0 };
+        let request = Request {
+            caller,
+            tool: name,
+            declared: Some(tool),
+            args: &Map::new(),
+            facts: &Map::new(),
+            grants: &[],
+            now: 0,
+        };
         let variables = Variables::new(self, &request);
         let required =
             tool.requirements.iter().filter(|(_, it)| it.reads.user && it.holds(&variables) != Ok(true));

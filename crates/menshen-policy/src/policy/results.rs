@@ -35,7 +35,8 @@ pub struct ResultFilter {
 }
 
 impl ResultFilter {
-    pub(super) fn compile(written: &document::Tool) -> Result<Self, Problem> {
+    /// `columns` are those of the tool's statement, where it lists them.
+    pub(super) fn compile(written: &document::Tool, columns: Option<Vec<&str>>) -> Result<Self, Problem> {
         let returns = written.returns.as_ref().map(|returns| returns.0.clone());
         let listed = returns.iter().flatten().map(|path| ("returns", path));
         let is_faulty = |path: &str| path.split('.').any(|name| name.is_empty() || name.contains(['*', '[']));
@@ -48,14 +49,14 @@ impl ResultFilter {
                 .under(&[key, path]));
         }
         // A mask on a misspelt field would leave the real one bare.
-        if let Some(returns) = &returns {
+        if let Some(returns) =
+            returns.as_ref().map(|paths| paths.iter().map(String::as_str).collect()).or(columns)
+        {
             let is_under = |path: &str, top: &str| format!("{path}.").starts_with(&format!("{top}."));
             let is_returned =
                 |path: &str| returns.iter().any(|kept| is_under(path, kept) || is_under(kept, path));
             if let Some(path) = written.mask.keys().find(|path| !is_returned(path)) {
-                return Err(
-                    Problem::unknown("field", path, returns.iter().map(String::as_str)).under(&["mask"])
-                );
+                return Err(Problem::unknown("field", path, returns).under(&["mask"]));
             }
         }
         let masks = written.mask.iter().map(|(path, mask)| (path.clone(), *mask)).collect();

@@ -130,6 +130,7 @@ impl Tool {
         };
         let usual = if work.only_reads() { Method::Get } else { Method::Post };
         let run = written.run.as_ref().map(|run| Backend::compile(run, &names, usual)).transpose();
+        let run = run.map_err(|problem| problem.under(&["run"]))?;
         let timeout = written.timeout.map_or(TIMEOUT, |period| period.0);
         if timeout > MAX_TIMEOUT {
             return Err(Problem::new("a timeout is 10 minutes at most").under(&["timeout"]));
@@ -137,7 +138,8 @@ impl Tool {
         Ok(Self {
             description: written.description.clone().unwrap_or_default(),
             facts: written.facts.iter().map(fact).collect::<Result<_, Problem>>()?,
-            run: run.map_err(|problem| problem.under(&["run"]))?,
+            filter: Arc::new(ResultFilter::compile(written, run.as_ref().and_then(Backend::columns))?),
+            run,
             work,
             args: (!is_open).then_some(args),
             bound: Vec::new(),
@@ -145,7 +147,6 @@ impl Tool {
             is_idempotent: written.idempotent,
             timeout,
             max_output: written.max_output.unwrap_or(MAX_OUTPUT),
-            filter: Arc::new(ResultFilter::compile(written)?),
         })
     }
 

@@ -1,7 +1,7 @@
 //! All of a policy's rules, packed. A call unpacks only those that could speak of its effects, so that a hook's time
 //! hardly grows with the policy.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,8 @@ use crate::{Effect, Invocation, Permission, Target};
 pub(crate) struct RuleBook {
     index: Vec<Summary>,
     /// Rules on the policy's own permissions, by the tools that they name, else by their patterns without the `*`.
-    by_tool: BTreeMap<String, Vec<usize>>,
-    by_permission: BTreeMap<String, Vec<usize>>,
+    by_tool: HashMap<String, Vec<usize>>,
+    by_permission: HashMap<String, Vec<usize>>,
     #[serde(with = "serde_bytes")]
     packed: Vec<u8>,
 }

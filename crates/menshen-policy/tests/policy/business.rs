@@ -15,9 +15,10 @@ const FACT: &str = "facts.row = { database = 'd', sql = 'select owner, total fro
 
 fn verdict(tables: &str, x: Value, facts: Value) -> Verdict {
     let (policy, world) = (compile(&format!("{TOOL}{tables}")).unwrap(), World::new());
-    let (caller, args) = (caller("clerk", Mode::Default), json!({ "x": x }));
+    let (caller, args) = (caller("clerk", Mode::Default), json!({ "x": x, "me": "dev" }));
     let (args, facts) = (args.as_object().unwrap(), facts.as_object().unwrap());
-    let request = Request { caller: &caller, tool: "t", args, facts, grants: &[], now: 0 };
+    let request =
+        Request { caller: &caller, tool: "t", declared: policy.tool("t"), args, facts, grants: &[], now: 0 };
     let effect = Effect::new(Permission::parse("a:b").unwrap(), Target::name("t"), Risk::High, "Calls {}");
     decide(&policy, &policy.places(&world.layout, &world.files), &request, vec![effect])
 }
@@ -137,6 +138,7 @@ fn money_adds_up_as_decimals_do() {
 #[test]
 fn no_answer_tells_of_anothers_row() {
     let guards = [
+        "bind.me = 'user.id'\nrequire.a-total = 'row.total > 5'\nrequire.own = 'row.owner == args.me'",
         "require.a-total = 'row.total > 5'\nrequire.z-own = 'row.owner == user.id'",
         "[rules.a]\ndeny = 'a:b'\nwhen = 'row.total < 5'\n[rules.z]\ndeny = 'a:b'\nwhen = 'row.owner != user.id'",
     ];
@@ -188,6 +190,10 @@ fn each_mistake_is_shown_at_its_line() {
         ("bind.me = 'args.x'".to_owned(), "unknown argument"),
         ("bind.me = 'user.region'".to_owned(), "user.attrs.region"),
         ("returns = ['phone']\nmask.phnoe = 'last4'".to_owned(), "did you mean `phone`?"),
+        (
+            "run = { database = 'd', sql = 'select phone from r' }\nmask.phnoe = 'all'".to_owned(),
+            "did you mean `phone`?",
+        ),
         ("mask.phone = 'last5'".to_owned(), "did you mean `last4`?"),
         ("require.r = 'mailWithin(args.x)'".to_owned(), "takes two values"),
         ("[databases.e]\nurl_env = 'postgres://a:pw@db/x'".to_owned(), "not its value"),

@@ -53,6 +53,7 @@ impl World {
         let request = Request {
             caller,
             tool,
+            declared: policy.tool(tool),
             args: args.as_object().unwrap(),
             facts: &serde_json::Map::new(),
             grants: &[],

@@ -180,7 +180,8 @@ fn identity(request: &Request, subject: Entity, context: &Context) -> Result<Ide
 fn call(request: &Request, action: Action, resource: Entity) -> Result<Call, Error> {
     let tool = if resource.kind == "tool" { &resource.id } else { &action.name };
     let name = format!("{}_id", resource.kind);
-    let schema = request.gate.sound_policy()?.tool(tool).map(|tool| tool.input_schema()).unwrap_or_default();
+    let declared = request.gate.sound_policy()?.tool(tool);
+    let schema = declared.map(|tool| tool.input_schema()).unwrap_or_default();
     // AuthZEN's ids are all text.
     let number = resource.id.parse::<i64>().ok().filter(|number| number.to_string() == resource.id);
     let id = schema["properties"].get(&name).map(|declared| {
@@ -189,6 +190,11 @@ fn call(request: &Request, action: Action, resource: Entity) -> Result<Call, Err
             None => (name, resource.id.as_str().into()),
         }
     });
+    if id.is_none() && resource.kind != "tool" && declared.is_some_and(|tool| !tool.facts.is_empty()) {
+        return Err(invalid(
+            "The resource's type must be `tool`, or name an argument as `order` names `order_id`.",
+        ));
+    }
     let mut args = action.properties;
     for (name, value) in resource.properties.into_iter().chain(id) {
         if args.insert(name.clone(), value.clone()).is_some_and(|other| other != value) {

@@ -145,18 +145,29 @@ struct Allowed {
     request_id: String,
     /// Run the tool with these: they have the defaults, and what the policy binds.
     args: Map<String, Value>,
+    /// Seconds for which no other call acts on the same facts. Do not start the tool after that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_within: Option<u64>,
 }
 
 fn decide(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Ending<Allowed>> {
-    let (identity, call) = attempt(request, body)?;
-    let authorize = || request.gate.authorize(&identity, &call, Door::WITH_INBOX);
+    let (identity, mut call) = attempt(request, body)?;
     let tool = request.gate.sound_policy()?.tool(&call.tool);
+    if request.header("idempotency-key").is_some() && tool.is_some_and(|tool| !tool.work.only_reads()) {
+        call.fault =
+            Some("An idempotency key is for /v1/calls. Each decision here is a permit of its own".to_owned());
+    }
+    let authorize = || request.gate.authorize(&identity, &call, Door::WITH_INBOX);
     let is_quick = request.body.len() <= QUICK_BYTES
         && tool.is_some_and(|tool| tool.work.only_reads() && tool.facts.is_empty());
     let authorization = if is_quick { authorize() } else { block_in_place(authorize) };
     observe(request, &authorization);
     let permit = authorization.into_permit()?;
-    let body = Allowed { request_id: permit.request_id().to_owned(), args: permit.args().clone() };
+    let body = Allowed {
+        request_id: permit.request_id().to_owned(),
+        args: permit.args().clone(),
+        run_within: permit.run_within().map(|time| time.as_secs()),
+    };
     if let Ok(Principal::Agent(session, _)) = &request.credential {
         let given_up = request.state.receipts.add(&session.id, permit.into());
         request.state.metrics.without_outcome.inc_by(given_up.is_some().into());

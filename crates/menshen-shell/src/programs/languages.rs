@@ -1,7 +1,7 @@
 //! Code that a program is given: scripts that Menshen reads (sed, awk, SQL, patches), and those that it cannot.
 
 use menshen_policy::files::{Kind, LastLink};
-use menshen_policy::program::{Role, Trait};
+use menshen_policy::program::{Role, Trait, Verb};
 use menshen_policy::{Access, Effect, Permission, Risk, Target};
 use menshen_sql::{Access as Sql, Dialect};
 
@@ -128,6 +128,10 @@ impl Interpreter<'_> {
             _ => vec![Act::UnknownWrite],
         };
         let is_reversed = run.reading.flag(&["-R", "--reverse"]).is_some();
+        // As in `git diff | git apply -R`.
+        if is_reversed && file.text == "-" && matches!(acts.as_slice(), [Act::UnknownWrite]) {
+            self.git_verb(run, Verb::GitDiscard, None);
+        }
         for act in acts {
             if let (false, Act::Write(path) | Act::Delete(path)) = (is_envelope, &act) {
                 // What is patched can come out again, as through `patch -o`.

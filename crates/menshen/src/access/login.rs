@@ -1,6 +1,7 @@
 //! Logging in, and changing one's own password. A guess is counted before it is tried, so that many at once gain nothing.
 
 use std::net::IpAddr;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use menshen_policy::{Amount, Charge, Mode};
@@ -62,7 +63,7 @@ impl Gate {
         })
     }
 
-    /// Every login of that person ends, this one too.
+    /// Their logins end, this one too, and the sessions that they opened.
     pub fn change_password(
         &self,
         principal: &Principal,
@@ -80,13 +81,15 @@ impl Gate {
         let password_hash = Some(passwords::hash(new)?);
         self.store().write(Durability::PowerCut, |store| {
             store.put_account(&Account { password_hash, ..store.account(&user.id)?.ok_or_else(wrong)? })?;
-            store.end_sessions_of(&user.id, true)?;
+            store.end_sessions_from(&Issuer::Person(user.id.clone()))?;
             self.record_act(&user.id, "user.password", json!({ "name": user.id }))
         })
     }
 
     fn prove(&self, name: &str, password: &str, address: IpAddr) -> Result<Account, Error> {
-        let guesses = guesses(name, address);
+        // Otherwise right passwords that come together would count as guesses until each was hashed.
+        static TURN: Mutex<()> = Mutex::new(());
+        let (_turn, guesses) = (TURN.lock(), guesses(name, address));
         let (counted, account) =
             self.store().write(Durability::Crash, |store| match store.exhausted(&guesses)? {
                 None => Ok((store.reserve(&guesses)?, store.account(name)?)),

@@ -58,6 +58,11 @@ impl Gate {
         }
         check_name("a user", name)?;
         let has_account = self.store().read(|store| store.account(name))?.is_some();
+        if has_account && !provider.link_accounts {
+            return Err(invalid(
+                "its user has the name of an account, and the provider has no `link_accounts`",
+            ));
+        }
         let left = claims["exp"].as_f64().unwrap_or_default() as i64 - Timestamp::now().as_second();
         let new = NewSession {
             agent: agent.to_owned(),

@@ -94,13 +94,18 @@ impl Gate {
             || Who::Unproven { name: name.to_owned(), reason: no_such_user(name, guest.is_some()) },
             Who::Given,
         );
-        Ok(Identity {
-            who,
-            agent: agent.map(str::to_owned),
-            session: session.map(str::to_owned),
-            mode: Mode::Default,
-            issuer: principal.as_issuer(),
-        })
+        // An open session of the same issuer counts, with its mode. Any other name is the principal's alone.
+        let party = Party {
+            user: name.to_owned(),
+            agent: agent.unwrap_or_default().to_owned(),
+            session: session.unwrap_or_default().to_owned(),
+        };
+        let (open, issuer) = (self.store().read(|store| store.session_of(&party))?, principal.as_issuer());
+        let (session, mode) = match open.filter(|open| Some(&open.issuer) == issuer.as_ref()) {
+            Some(open) => (open.name, open.mode),
+            None => (format!("{}/{}", principal.name(), party.session), Mode::Default),
+        };
+        Ok(Identity { who, agent: agent.map(str::to_owned), session: Some(session), mode, issuer })
     }
 
     /// Checks that the principal may speak for this user. Returns what it says of one who has no account.
@@ -175,10 +180,10 @@ impl Gate {
                 .ok_or_else(|| denied(no_such_user(name, guest.is_some())))?;
             let open = match store.session_of(&party)? {
                 Some(old) if old.expires <= store.seconds() => store.end_session(&old).map(|()| None)?,
-                Some(open) if open.issuer != issuer || open.audience != audience => {
+                Some(open) if open.issuer != issuer || open.audience != audience || open.guest != guest => {
                     return Err(Error::refused(
                         ErrorType::Conflict,
-                        "That session has another issuer or audience. Use a new name.",
+                        "That session has another issuer, audience or roles. Use a new name.",
                     ));
                 }
                 open => open,
@@ -242,7 +247,17 @@ impl Gate {
             let Some(provider) = policy.providers.iter().find(|provider| provider.issuer == *issuer) else {
                 return Ok(Err("The user's provider is no longer trusted."));
             };
+            if session.guest.is_none() && !provider.link_accounts {
+                return Ok(Err("The user's provider no longer speaks for accounts."));
+            }
             user.roles.retain(|role| session.guest.is_none() || provider.roles.contains(role));
+        }
+        if let Issuer::Person(issuer) = &session.issuer
+            && *issuer != session.user
+            && !user_of(store, issuer, None)?
+                .is_some_and(|issuer| issuer.roles.iter().any(|role| policy.administers(role)))
+        {
+            return Ok(Err("The session's issuer is no longer an admin."));
         }
         Ok(match &session.agent {
             None => Ok(Principal::Person(session, user)),

@@ -34,7 +34,7 @@ pub struct PersonChange {
     #[serde(deserialize_with = "crate::strict_object")]
     pub attrs: Map<String, Value>,
     pub enabled: Option<bool>,
-    /// It ends the person's logins.
+    /// It ends the person's logins, and the sessions that they opened.
     pub password: Option<String>,
 }
 
@@ -144,7 +144,7 @@ impl Admin<'_> {
                 ));
             }
             // A guest may have had the name.
-            store.end_sessions_of(&person.name, false)?;
+            store.end_sessions_of(&person.name)?;
             store.put_account(account)?;
         }
         let people: Vec<_> = accounts.iter().map(|account| &account.person).collect();
@@ -169,7 +169,7 @@ impl Admin<'_> {
             person.attrs.retain(|_, value| !value.is_null());
             if password_hash.is_some() {
                 *stored = password_hash;
-                store.end_sessions_of(name, true)?;
+                store.end_sessions_from(&Issuer::Person(name.to_owned()))?;
             }
             check_attributes(&person.attrs)
         })
@@ -186,7 +186,7 @@ impl Admin<'_> {
             };
             *account = Account { person, password_hash: None };
             store.end_sessions_from(&Issuer::Person(name.to_owned()))?;
-            Ok(store.end_sessions_of(name, false)?)
+            Ok(store.end_sessions_of(name)?)
         })
     }
 

@@ -26,21 +26,21 @@ pub(crate) fn filtered(filter: &ResultFilter, mut result: Value) -> Value {
     result
 }
 
-/// What may be shown of an error. Where the policy hides fields, free text could quote them, and is dropped.
+/// What may be shown of an error. Any text in it could quote a masked field, so a tool with a mask shows none.
 pub(crate) fn filtered_error(filter: &ResultFilter, said: Value) -> Option<String> {
     let mut said = if filter.hides_fields() { filtered(filter, said) } else { said };
-    if !filter.masks.is_empty() {
-        replace_texts(&mut said, "", &|_, _| Some(HIDDEN.to_owned()));
+    if said.is_null() || !filter.masks.is_empty() || said.as_object().is_some_and(|fields| fields.is_empty())
+    {
+        return None;
     }
-    let is_empty =
-        said.is_null() || said == HIDDEN || said.as_object().is_some_and(|fields| fields.is_empty());
-    (!is_empty).then(|| quote(said))
-}
-
-/// An error as one short text, under every text mask.
-pub(crate) fn quote(mut said: Value) -> String {
     mask_texts(&mut said, "", TextMask::ALL);
-    said.as_str().map_or_else(|| said.to_string(), str::to_owned).chars().take(MAX_QUOTED_CHARS).collect()
+    Some(
+        said.as_str()
+            .map_or_else(|| said.to_string(), str::to_owned)
+            .chars()
+            .take(MAX_QUOTED_CHARS)
+            .collect(),
+    )
 }
 
 /// `None` for a plain value where the paths expect fields.

@@ -7,20 +7,21 @@ use std::ops::Range;
 use menshen_policy::TextMask;
 
 const MAX_DIGITS: usize = 19;
-/// As in `) - `.
-const MAX_GAP_CHARS: usize = 4;
+const MAX_GAP_CHARS: usize = 8;
 const DASHES: &str = "-‐‑‒–—―−－﹣.．·";
 const OTHER_GAPS: &str = "()（）/_\u{200b}\u{200c}\u{200d}\u{2060}";
-const CONTACT_WORDS: &str = "phone phones telephone tel mobile mob cell cellphone call fax whatsapp sms \
-    电话 電話 手机 手機 座机 致电 联系方式";
-const ORDER_WORDS: &str =
-    "order orders invoice tracking ref reference sku id ticket shipment 订单 訂單 单号 运单 编号 流水";
+const CONTACT_WORDS: &str = "phone phones telephone tel ph mobile mob cell cellphone call caller contact fax whatsapp \
+    wechat sms v vx my 电话 電話 手机 手機 座机 致电 联系方式 联系人 微信";
+const CARD_WORDS: &str = "card cc pan visa mastercard amex payment 卡";
+const ORDER_WORDS: &str = "order orders ord invoice tracking trade transaction ref reference sku ticket shipment \
+    订单 訂單 单号 运单 编号 流水";
 /// What may stand between such a word and its number.
-const FILLERS: &str = "number no nr num is me at on us 号码 号 是 为 码";
+const FILLERS: &str = "number numbers no nr num id is was me at on us home work 号码 号 是 为 码 家";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cue {
     Contact,
+    Card,
     Order,
 }
 
@@ -59,15 +60,23 @@ fn groups(text: &str) -> Vec<Group> {
     groups
 }
 
+/// Whether a number in a field of this name may be a phone's or a card's.
 pub(super) fn names_contact(label: &str) -> bool {
-    let label = label.to_lowercase();
-    ["phone", "mobile", "card", "电话", "手机"].iter().any(|word| label.contains(word))
-        || cue(&label) == Some(Cue::Contact)
+    matches!(cue(label), Some(Cue::Contact | Cue::Card))
+        || ["phone", "mobile"].iter().any(|word| label.to_lowercase().contains(word))
 }
 
-/// What the last word of a text says of the number after it.
+/// What the last word of a text, or of a name such as `orderNo`, says of the number after it.
 fn cue(before: &str) -> Option<Cue> {
-    let words = before[before.floor_char_boundary(before.len().saturating_sub(40))..].to_lowercase();
+    let mut words = String::new();
+    let mut follows_small = false;
+    for c in before[before.floor_char_boundary(before.len().saturating_sub(40))..].chars() {
+        words.extend(
+            (follows_small && c.is_ascii_uppercase()).then_some(' ').into_iter().chain(c.to_lowercase()),
+        );
+        follows_small = c.is_ascii_lowercase();
+    }
+    let words = words.replace("we chat", "wechat").replace("whats app", "whatsapp");
     let mut rest = words.as_str();
     let last_of = |list: &'static str, rest: &str| {
         let is_whole =
@@ -76,11 +85,11 @@ fn cue(before: &str) -> Option<Cue> {
             .find(|word| rest.strip_suffix(word).is_some_and(|start| is_whole(word, start)))
     };
     loop {
-        rest = rest.trim_end_matches([' ', ':', '：', '#', '.', '=', '_', '"', '(', '（']);
-        match (last_of(CONTACT_WORDS, rest), last_of(ORDER_WORDS, rest)) {
-            (Some(_), _) => return Some(Cue::Contact),
-            (_, Some(_)) => return Some(Cue::Order),
-            _ => rest = &rest[..rest.len() - last_of(FILLERS, rest)?.len()],
+        rest = rest.trim_end_matches(|c| " :：#.=_\"'()（）[【*/-".contains(c));
+        let cues = [(CONTACT_WORDS, Cue::Contact), (CARD_WORDS, Cue::Card), (ORDER_WORDS, Cue::Order)];
+        match cues.into_iter().find(|(list, _)| last_of(list, rest).is_some()) {
+            Some((_, cue)) => return Some(cue),
+            None => rest = &rest[..rest.len() - last_of(FILLERS, rest)?.len()],
         }
     }
 }
@@ -121,26 +130,33 @@ fn numbers_at(text: &str, label: &str, groups: &[Group], kinds: &[TextMask]) -> 
     });
     let cue = cue(if lead.is_empty() { label } else { lead });
     let stem = lead.strip_suffix(['-', '_']).unwrap_or(lead);
-    let is_code = stem.ends_with(|c: char| c.is_ascii_uppercase() || c == '#')
-        || (lead.ends_with(['-', '.']) && first.gap.as_ref().is_some_and(|gap| gap.len() == 1));
+    let is_code = stem.ends_with(|c: char| c.is_ascii_uppercase() || c == '#');
+    let is_continued = lead.ends_with(['-', '.']) && first.gap.as_ref().is_some_and(|gap| gap.len() == 1);
 
     let numbers = (1..=groups.len()).filter_map(|count| {
         let taken = &groups[..count];
         let end = taken.last()?.span.end;
         let digits: String = taken.iter().map(|group| group.digits.as_str()).collect();
         let sizes: Vec<_> = taken.iter().map(|group| group.digits.len()).collect();
-        // Part of a hash, or of an id.
-        if text[end..].starts_with(|c: char| matches!(c, 'a'..='f' | 'A'..='F'))
-            && !text[end..].starts_with("ext")
-            && cue != Some(Cue::Contact)
-        {
+        let word = text[end..text.floor_char_boundary(end + 64)]
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .unwrap_or_default();
+        if word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && cue.is_none() {
             return None;
         }
-        let is_named_otherwise =
-            cue != Some(Cue::Contact) && (is_code || (cue == Some(Cue::Order) && count == 1));
+        // After a flat's number or a list's, as in `502-138…` and `1.138…`, a whole mobile number still counts.
+        let is_inside = is_continued && (sizes != [11] || lead.ends_with("0."));
+        let is_named_otherwise = match cue {
+            Some(Cue::Contact | Cue::Card) => false,
+            Some(Cue::Order) => count == 1 || !digits.starts_with('1'),
+            None => is_code || is_inside,
+        } && sizes != [4; 4];
         let is_phone = match (after_plus, cue) {
             (Some(_), _) => (8..=15).contains(&digits.len()) && !digits.starts_with('0'),
-            (_, Some(Cue::Contact)) => (7..=15).contains(&digits.len()) && !is_date(&sizes, &digits),
+            (_, Some(Cue::Contact)) => {
+                (7..=15).contains(&digits.len()) && (!is_date(&sizes, &digits) || is_phone(&digits, &sizes))
+            }
             _ => {
                 !is_named_otherwise
                     && is_phone(&digits, &sizes)
@@ -172,7 +188,9 @@ fn is_phone(digits: &str, sizes: &[usize]) -> bool {
     }
     match (digits.as_bytes(), sizes) {
         (_, [_]) => false,
-        ([b'2'..=b'9', ..], [3, 3, 4]) | ([b'1', ..], [1, 3, 3, 4]) => true,
+        ([b'2'..=b'9', ..], [3, 3, 4] | [3, 7])
+        | ([b'1'..=b'9', ..], [2, 4 | 5, 4])
+        | ([b'1', ..], [1, 3, 3, 4]) => true,
         ([b'0', b'0', b'1'..=b'9', ..], _) => (10..=17).contains(&digits.len()),
         ([b'0', b'1'..=b'9', ..], [2..=5, ..]) => {
             (10..=12).contains(&digits.len()) && !is_date(sizes, digits)
@@ -189,7 +207,7 @@ fn is_card(digits: &str, sizes: &[usize]) -> bool {
             | (5100..5600 | 2221..=2720 | 2200..=2204, 16)
             | (3400..3500 | 3700..3800, 15)
             | (3000..3060 | 3600..3700 | 3800..4000, 14 | 16)
-            | (3528..3590 | 6011 | 6200..6400 | 6440..6600, 16..=19)
+            | (3528..3590 | 6011 | 5018..5039 | 6200..6400 | 6440..6600 | 6759..6764, 16..=19)
     );
     let luhn = digits
         .bytes()

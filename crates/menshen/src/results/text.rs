@@ -17,11 +17,19 @@ static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r"(?:{spaced}(?:{spaced}|[._%+'-])*|{unspaced}{{1,8}})[@＠]{domain}")).ok()
 });
 
+/// A key with no telling prefix, in prose.
+static NAMED_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(?i)(?:(?:api|secret|access) (?:key|token)|密钥|秘钥|令牌)(?: is|是|为)?[\s:：=]*([-_+/=.0-9a-z]{15,}[=0-9a-z])").ok()
+});
+
 /// `None` if there is nothing to hide. `label` is the name of the field that holds the text.
 pub(super) fn mask(text: &str, label: &str, kinds: &[TextMask]) -> Option<String> {
     let mut found: Vec<(Range<usize>, Mask)> = Vec::new();
     if kinds.contains(&TextMask::Key) {
         found.extend(menshen_audit::find_secrets(text, label).into_iter().map(|span| (span, Mask::All)));
+        let named =
+            NAMED_KEY.iter().flat_map(|named| named.captures_iter(text)).filter_map(|named| named.get(1));
+        found.extend(named.map(|key| (key.range(), Mask::All)));
     }
     if kinds.contains(&TextMask::Email) && text.contains(['@', '＠']) {
         match &*ADDRESS {

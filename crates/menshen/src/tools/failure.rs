@@ -12,6 +12,12 @@ pub(crate) enum Ran {
     Maybe,
 }
 
+pub(crate) enum Fault {
+    Text,
+    Constraint,
+    Running,
+}
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub error_type: ErrorType,
@@ -66,14 +72,16 @@ impl Failure {
         )
     }
 
-    /// A database's refusal of a statement.
-    pub fn of_statement(breaks_constraint: bool, said: String) -> Self {
-        let what = if breaks_constraint {
-            "The change breaks a rule of the database."
-        } else {
-            "The statement failed."
-        };
-        Self::new(ErrorType::ToolFailed, Ran::Undone, what).saying(said.into())
+    /// A database's refusal of a statement. Only a fault in running it can quote data.
+    pub fn of_statement(fault: Fault, said: String) -> Self {
+        let failed = |what| Self::new(ErrorType::ToolFailed, Ran::Undone, what);
+        match fault {
+            Fault::Text => failed("The statement failed.").because(said),
+            Fault::Constraint => {
+                failed("The change breaks a rule of the database.").because(&said).saying(said.into())
+            }
+            Fault::Running => failed("The statement failed.").saying(said.into()),
+        }
     }
 
     pub fn passing(self) -> Self {
@@ -88,13 +96,10 @@ impl Failure {
         Self { cause: Some(cause.to_string()), ..self }
     }
 
-    /// All that is known, for an admin.
+    /// For the record and the admin. What the backend said is left out: it has not been filtered.
     pub fn in_full(&self) -> String {
-        let said = self.said.as_deref().map(|said| crate::results::quote(said.clone()));
-        [Some(self.summary.clone()), self.cause.clone(), said]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
+        self.cause
+            .as_ref()
+            .map_or_else(|| self.summary.clone(), |cause| format!("{} ({cause})", self.summary))
     }
 }

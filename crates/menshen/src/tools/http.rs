@@ -1,10 +1,12 @@
 //! A request to a tool's endpoint. A redirect is never followed, since it could take a credential anywhere.
 
+use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use menshen_policy::{Endpoint, Method};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 use ureq::http::Request;
 use ureq::tls::{Certificate, TlsConfig};
@@ -40,7 +42,15 @@ impl Client {
             let secret = credential(&held.variable)?;
             request = request.header(&held.header, format!("{}{secret}", held.prefix));
             // A service that quotes `Token abc` may quote only `abc`.
-            secrets.extend(secret.rsplit(' ').next().map(str::to_owned));
+            let bare = secret.rsplit(' ').next().unwrap_or_default();
+            let encoded = utf8_percent_encode(bare, RESERVED).to_string();
+            secrets.extend([
+                bare.to_owned(),
+                bare.replace('/', "\\/"),
+                encoded.replace("%2F", "/"),
+                encoded.to_lowercase(),
+                encoded,
+            ]);
         }
         if let Some(request_id) = request_id {
             request = request.header("idempotency-key", request_id);
@@ -94,12 +104,29 @@ impl Client {
             return Err(Failure::too_large(Ran::Maybe, attempt.max_output));
         }
         let text = String::from_utf8_lossy(&bytes);
-        let body = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let body = serde_json::from_str(&with_long_numbers_quoted(text.trim_start_matches('\u{feff}')));
         Ok((
             response.status().as_u16(),
             body.unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() }),
         ))
     }
+}
+
+/// An id of more than 64 bits would be rounded to another id.
+fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
+    static TOKENS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[-0-9][-+.eE0-9]{19,}"#).ok());
+    let has_long_run = json.as_bytes().chunks(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit));
+    let Some(tokens) = has_long_run.then(|| TOKENS.as_ref()).flatten() else { return json.into() };
+    tokens.replace_all(json, |found: &Captures| match &found[0] {
+        kept if kept.contains(['"', '.', 'e', 'E'])
+            || kept.parse::<u64>().is_ok()
+            || kept.parse::<i64>().is_ok() =>
+        {
+            kept.to_owned()
+        }
+        long => format!("\"{long}\""),
+    })
 }
 
 fn agent() -> Agent {

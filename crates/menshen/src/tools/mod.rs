@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub(crate) use failure::{Failure, Ran};
+pub(crate) use failure::{Failure, Fault, Ran};
 use menshen_policy::{Backend, Fact, Policy, Tool, User};
 use menshen_store::{Pool, Pooled};
 use serde_json::{Map, Value};

@@ -10,7 +10,7 @@ use rusqlite::{
 use serde_json::Value;
 
 use super::rows::Rows;
-use super::{Attempt, Failure, Output, POOL_SIZE, Ran};
+use super::{Attempt, Failure, Fault, Output, POOL_SIZE, Ran};
 
 /// Instructions of SQLite's machine between two looks at the clock.
 const STEPS_TO_A_LOOK: i32 = 2_000;
@@ -32,7 +32,11 @@ impl Database {
         let (connection, deadline) = (slot.or_open(|| open(url))?, attempt.deadline);
         connection.busy_timeout(attempt.time_left())?;
         connection.progress_handler(STEPS_TO_A_LOOK, Some(move || Instant::now() > deadline))?;
-        let mut statement = connection.prepare_cached(sql)?;
+        let mut statement =
+            connection.prepare_cached(sql).map_err(|error| match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy) => error.into(),
+                _ => Failure::of_statement(Fault::Text, error.to_string()),
+            })?;
         if statement.readonly() {
             return Ok(Output { data: rows(&mut statement, values, attempt)?, changed: None });
         }
@@ -96,7 +100,8 @@ impl From<rusqlite::Error> for Failure {
         match error.sqlite_error_code() {
             Some(ErrorCode::OperationInterrupted | ErrorCode::DatabaseBusy) => Self::timeout(Ran::Undone),
             Some(ErrorCode::SystemIoFailure) => Self { ran: Ran::Maybe, ..Self::unreachable(error) },
-            code => Self::of_statement(code == Some(ErrorCode::ConstraintViolation), error.to_string()),
+            Some(ErrorCode::ConstraintViolation) => Self::of_statement(Fault::Constraint, error.to_string()),
+            _ => Self::of_statement(Fault::Running, error.to_string()),
         }
     }
 }

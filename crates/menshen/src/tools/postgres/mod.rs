@@ -15,7 +15,7 @@ use tokio_postgres::{Client, Column};
 
 use self::values::Parameter;
 use super::rows::Rows;
-use super::{Attempt, Failure, Output, Ran};
+use super::{Attempt, Failure, Fault, Output, Ran};
 use crate::ErrorType;
 
 /// The server's own timeout should come first, since it also says that nothing was changed.
@@ -126,9 +126,11 @@ fn failure(error: &tokio_postgres::Error, ran: Ran) -> Failure {
         {
             Failure::bad_value("an argument does not fit the database's type for it".to_owned())
         }
+        Some("23") => Failure::of_statement(Fault::Constraint, said.message().to_owned()),
+        Some("0A" | "25" | "42") => Failure::of_statement(Fault::Text, said.message().to_owned()),
         class => Failure {
             is_passing: class == Some("40"),
-            ..Failure::of_statement(class == Some("23"), said.message().to_owned())
+            ..Failure::of_statement(Fault::Running, said.message().to_owned())
         },
     }
 }
