@@ -5,10 +5,24 @@ from deployment import SHOP_DATA, Deployment
 from services import Postgres, WebService
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "store(name): the test is about this kind of store alone")
+
+
+def pytest_generate_tests(metafunc):
+    if "store" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("store")
+        metafunc.parametrize(
+            "store", only.args if only else ["sqlite", "postgres"], ids=lambda kind: f"{kind}-store"
+        )
+
+
 @pytest.fixture
-def idle(tmp_path):
-    """The shop with its people, and no server yet."""
+def idle(tmp_path, store, request):
+    """The shop with its people, on each kind of store, and no server yet."""
     deployment = Deployment(tmp_path)
+    if store == "postgres":
+        deployment.variables["MENSHEN_STORE"] = request.getfixturevalue("postgres").new_database()
     for name, role in (
         ("ann", "customer"),
         ("bob", "customer"),
@@ -19,7 +33,7 @@ def idle(tmp_path):
         deployment.add(name, role)
     yield deployment
     deployment.stop()
-    deployment.run("audit", "verify")
+    deployment.run("audit", "verify", status=int(deployment.has_broken_log))
 
 
 @pytest.fixture

@@ -8,6 +8,9 @@ import sqlite3
 import ssl
 import subprocess
 import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +22,19 @@ MENSHEN = Path(os.environ.get("MENSHEN_BIN", REPOSITORY / "target/release/menshe
 SHOP_POLICY = (REPOSITORY / "examples/shop/shop.toml").read_text()
 SHOP_DATA = (REPOSITORY / "examples/shop/shop.sql").read_text()
 PASSWORD = "correct horse battery"
+
+
+def eventually(condition: Callable[[], Any]) -> Any:
+    deadline = time.monotonic() + 15
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+def at_once(count: int, work: Callable[[int], "Answer"]) -> Counter[str]:
+    with ThreadPoolExecutor(count) as pool:
+        return Counter(answer.ending for answer in pool.map(work, range(count)))
 
 
 @dataclass
@@ -57,6 +73,7 @@ class Deployment:
             database.executescript(SHOP_DATA)
         self.server: subprocess.Popen[bytes] | None = None
         self.url = ""
+        self.has_broken_log = False
         self.tls: ssl.SSLContext | None = None
 
     def sql(self, statement: str) -> list[Any]:
@@ -64,11 +81,42 @@ class Deployment:
             return database.execute(statement).fetchall()
 
     def extend(self, tables: str) -> None:
-        self.policy.write_text(f"{self.policy.read_text()}\n{tables}\n")
+        self.save(f"{self.policy.read_text()}\n{tables}\n")
 
     def edit(self, old: str, new: str) -> None:
         assert old in self.policy.read_text()
-        self.policy.write_text(self.policy.read_text().replace(old, new))
+        self.save(self.policy.read_text().replace(old, new))
+
+    def save(self, policy: str) -> None:
+        self.policy.write_text(policy)
+        if "MENSHEN_STORE" in self.variables:
+            self.run("policy", "apply", str(self.policy))
+
+    def replica(self, name: str) -> "Deployment":
+        """Another machine, with the same environment."""
+        other = Deployment(self.root / name, self.policy.read_text())
+        other.variables = self.variables | {
+            "MENSHEN_HOME": str(other.state),
+            "MENSHEN_POLICY": str(other.policy),
+        }
+        return other
+
+    def hook(
+        self, host: str, tool: str, args: dict[str, Any], user: str = "", **event: str
+    ) -> tuple[str, str]:
+        """Returns the decision, which is `silent` if there is none, and its reason."""
+        name = "BeforeTool" if host == "gemini" else "PreToolUse"
+        usual = {
+            "hook_event_name": name,
+            "cwd": str(self.project),
+            "session_id": "s",
+            "tool_name": tool,
+            "tool_input": args,
+        }
+        answer = json.loads(self.run("hook", host, stdin=json.dumps(usual | event), user=user) or "{}")
+        answer = answer.get("hookSpecificOutput", answer)
+        decision = answer.get("permissionDecision", answer.get("decision", "silent"))
+        return decision, answer.get("permissionDecisionReason", answer.get("reason", ""))
 
     def run(self, *words: str, status: int = 0, stdin: str = "", user: str = "") -> str:
         """Returns standard output, or with an error all that was printed."""
@@ -91,9 +139,9 @@ class Deployment:
     def printed(self) -> str:
         return (self.root / "server.log").read_text()
 
-    def start(self, *options: str) -> None:
+    def start(self, *options: str, under: tuple[str, ...] = ()) -> None:
         with (self.root / "server.log").open("wb") as log:
-            words = [str(MENSHEN), "serve", "--listen", "127.0.0.1:0", *options]
+            words = [*under, str(MENSHEN), "serve", "--listen", "127.0.0.1:0", *options]
             self.server = subprocess.Popen(
                 words, env=self.variables, cwd=self.project, stdout=log, stderr=log
             )

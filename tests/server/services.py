@@ -84,12 +84,6 @@ class WebService:
             return Scripted(self.pages[path])
         return self.script.pop(0) if len(self.script) > 1 else self.script[0]
 
-    def wait_for_request(self) -> None:
-        deadline = time.monotonic() + 10
-        while not self.received:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
     def close(self) -> None:
         self.server.shutdown()
         self.server.server_close()
@@ -132,7 +126,14 @@ class Postgres:
         )
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -F -c timezone=UTC -c ssl=on"
         options += f" -c ssl_cert_file={self.certificate} -c ssl_key_file={key}"
-        self.program("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
+        self.options = options
+        self.start()
+
+    def start(self) -> None:
+        self.program("pg_ctl", "-D", "data", "-l", "log", "-o", self.options, "-w", "start")
+
+    def stop(self) -> None:
+        self.program("pg_ctl", "-D", "data", "-m", "fast", "stop")
 
     def program(self, name: str, *words: str) -> str:
         done = subprocess.run(
@@ -147,12 +148,12 @@ class Postgres:
     def sql(self, url: str, statements: str) -> str:
         return self.program("psql", "-XAtq", "-c", statements, f"{url}?sslmode=disable&client_encoding=UTF8")
 
-    def new_database(self, statements: str) -> str:
+    def new_database(self, statements: str = "") -> str:
         self.databases += 1
         self.sql(self.url("postgres"), f"create database d{self.databases}")
         self.sql(self.url(f"d{self.databases}"), statements)
         return self.url(f"d{self.databases}")
 
     def close(self) -> None:
-        self.program("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+        self.stop()
         shutil.rmtree(self.folder)

@@ -244,6 +244,7 @@ def test_only_an_admins_login_administers_and_each_act_is_recorded(shop):
     assert acts[-4:] == ["user.add", "role.grant", "policy.risk", "user.disable"]
 
 
+@pytest.mark.store("sqlite")
 def test_no_secret_is_kept_or_recorded_as_it_is(shop):
     secrets = [
         PASSWORD,

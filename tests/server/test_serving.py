@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from deployment import eventually
 from services import Scripted, certificate
 
 
@@ -32,6 +33,7 @@ def test_each_saved_change_counts_from_the_next_call(shop):
 @pytest.mark.parametrize(
     "old, new", [("[roles.manager]", "[roles.manager"), ("order.owner_id == user.id", "true"), ("", "")]
 )
+@pytest.mark.store("sqlite")
 def test_a_faulty_policy_is_refused_and_the_last_good_one_stays(shop, old, new):
     ann, good = shop.token("ann"), shop.policy.read_text()
     shop.edit(old, new) if old else shop.policy.unlink()
@@ -188,6 +190,7 @@ def test_an_authzen_batch_has_defaults_and_stops_as_asked(shop, semantic, decisi
     ],
     ids=range(9),
 )
+@pytest.mark.store("sqlite")
 def test_an_oversized_or_malformed_request_gets_a_clear_refusal(shop, body, status, words):
     token = shop.token("ann")
     refused = shop.ask("POST /v1/calls", token, body)
@@ -214,6 +217,7 @@ def test_a_flood_of_forged_tokens_is_counted_and_does_not_fill_the_log(shop):
     assert 'menshen_refusals_total{cause="unauthenticated"} 100\n' in shop.ask("GET /metrics").text
 
 
+@pytest.mark.store("sqlite")
 def test_a_call_that_cannot_be_recorded_does_not_run(shop):
     ann, log = shop.token("ann"), shop.state / "audit/current.jsonl"
     log.rename(log.with_name("aside"))
@@ -265,13 +269,14 @@ def test_stopping_answers_the_calls_under_way(shop, service):
     service.script, token = [Scripted("done", delay=1)], shop.token("ann")
     with ThreadPoolExecutor(8) as pool:
         calls = [pool.submit(shop.call, token, "slow") for _ in range(8)]
-        service.wait_for_request()
+        eventually(lambda: service.received)
         assert shop.stop(signal.SIGTERM) == 0
     assert [call.result()["data"] for call in calls] == ["done"] * 8
     assert len(shop.records("--kind", "outcome")) == 8
 
 
 @pytest.mark.parametrize("who", ["agent", "admin", "service"])
+@pytest.mark.store("sqlite")
 def test_schemathesis_finds_no_server_error(shop, tmp_path, who):
     token = {
         "agent": shop.token("ann"),

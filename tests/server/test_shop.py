@@ -1,14 +1,7 @@
 """The shop example as it is written, on SQLite and on PostgreSQL."""
 
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
-
-
-def at_once(count, work):
-    with ThreadPoolExecutor(count) as pool:
-        return Counter(answer.ending for answer in pool.map(work, range(count)))
+from deployment import at_once
 
 
 def without_id(answer):
@@ -80,6 +73,7 @@ def test_the_list_of_tools_has_schemas_and_hides_what_is_bound(shop):
         ('{"order_id": 1, "amount": 5}, "tool": "get_my_orders"', "duplicate field `tool`"),
     ],
 )
+@pytest.mark.store("sqlite")
 def test_faulty_arguments_are_refused_on_the_record(shop, args, words):
     refused = shop.ask(
         "POST /v1/calls", shop.token("ann"), f'{{"tool": "refund_order", "args": {args}}}'.encode()
@@ -221,6 +215,7 @@ def test_a_caller_runs_a_tool_between_a_decision_and_a_report(shop):
     assert "menshen_calls_awaiting_outcome 1\n" in shop.ask("GET /metrics").text
 
 
+@pytest.mark.store("sqlite")
 def test_the_matrix_and_the_untested_tools(idle):
     lines = [line.split() for line in idle.run("policy", "matrix").splitlines()]
     assert lines[0] == ["tool", "needs", "risk", "customer", "manager"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
-from deployment import SHOP_DATA
+from deployment import SHOP_DATA, eventually
 from services import Scripted, WebService, certificate
 
 SECRET = "a/b+c==s3cr3t"
@@ -56,7 +56,8 @@ def test_a_credential_reaches_the_service_and_nothing_else(idle, service):
     assert service.received[0].headers["authorization"] == f"Bearer {SECRET}"
     assert idle.records("--request", answers[0]["request_id"])[1]["data"].keys() == {"got"}
     assert (
-        "s3cr3t" not in "".join(answer.text for answer in answers) + json.dumps(idle.records()) + idle.printed()
+        "s3cr3t"
+        not in "".join(answer.text for answer in answers) + json.dumps(idle.records()) + idle.printed()
     )
 
 
@@ -161,7 +162,7 @@ def test_a_keyed_call_that_a_crash_cut_off_does_not_run_again(shop, service):
     service.script = [Scripted(delay=0.9)]
     with ThreadPoolExecutor(1) as pool, suppress(ConnectionError):
         first = pool.submit(keyed, shop, token, "k")
-        service.wait_for_request()
+        eventually(lambda: service.received)
         shop.stop()
         first.result()
     shop.start()

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ResultSummary;
+use crate::{Checkpoint, ResultSummary};
 
 /// The content of one record. Remove secrets with a [`Redactor`](crate::Redactor) first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub enum Entry {
     Admin(AdminEntry),
     /// Written by the log itself.
     Repair(RepairEntry),
+    /// Older records were removed for their age.
+    Prune(Checkpoint),
     /// A kind that a later release wrote. It can be read, but not appended.
     #[serde(other, skip_serializing)]
     Unknown,
@@ -61,6 +63,13 @@ pub struct DecisionEntry {
     /// Why the agent said that it made the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_claim: Option<String>,
+    /// The user's roles, attributes and the facts, as far as the policy's conditions name them: enough to decide again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attrs: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Value>,
 }
 
 /// How a call ended. It shares its `request_id` with the decision.
@@ -86,8 +95,14 @@ pub struct OutcomeEntry {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AdminEntry {
     pub user: String,
+    /// Of an alert or an answer to a request, the session that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     pub action: String,
     pub detail: Value,
+    /// What may quote a call, and so is encrypted where calls are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private: Option<Value>,
 }
 
 /// A last line that its writer did not finish.

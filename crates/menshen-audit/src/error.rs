@@ -25,6 +25,15 @@ pub enum Error {
     #[error("{} holds a line that is not a record. Run `menshen audit verify` to find it", file.display())]
     Unreadable { file: PathBuf },
 
+    #[error("the audit log is broken in its chain {chain}, at record {seq}: {cause}")]
+    BrokenChain { chain: u32, seq: u64, cause: Cause },
+
+    #[error("the audit log is not the one that the checkpoint of {signed_at} saw: {cause}")]
+    Contradicted { signed_at: String, cause: Cause },
+
+    #[error("the audit log cannot be reached: {0}")]
+    Unreachable(String),
+
     #[error("this entry cannot be recorded: {0}")]
     BadEntry(String),
 }
@@ -38,6 +47,12 @@ pub enum Cause {
     Relinked,
     #[error("{} removed", span(*first, *last))]
     Removed { first: u64, last: u64 },
+    #[error("it was cut short or emptied: {} removed", span(*first, *last))]
+    CutOff { first: u64, last: u64 },
+    #[error("record {0}, or one before it, was rewritten")]
+    Rewritten(u64),
+    #[error("the checkpoint is altered, or signed with another key")]
+    Unsigned,
     #[error("a line was inserted here or just before")]
     Inserted,
     #[error("records were reordered: record {found} stands where record {expected} belongs")]

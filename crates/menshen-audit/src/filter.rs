@@ -18,7 +18,7 @@ pub struct Filter {
     pub decision: Option<String>,
     pub request_id: Option<String>,
     pub call: Option<String>,
-    /// `decision`, `outcome`, `admin` or `repair`.
+    /// `decision`, `outcome`, `admin`, `repair` or `prune`.
     pub kind: Option<String>,
     /// At or after this time.
     pub since: Option<Timestamp>,
@@ -37,7 +37,7 @@ impl Filter {
     }
 
     /// The fields that are set, the most selective first.
-    fn wanted(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub fn wanted(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let fields = [
             ("request_id", &self.request_id),
             ("call", &self.call),
@@ -69,8 +69,10 @@ fn field<'a>(entry: &'a Entry, name: &str) -> Option<&'a str> {
         (Entry::Outcome(entry), "user") => Some(&entry.user),
         (Entry::Outcome(entry), "agent") => entry.agent.as_deref(),
         (Entry::Admin(_), "kind") => Some("admin"),
+        (Entry::Admin(entry), "session") => entry.session.as_deref(),
         (Entry::Admin(entry), "user") => Some(&entry.user),
         (Entry::Repair(_), "kind") => Some("repair"),
+        (Entry::Prune(_), "kind") => Some("prune"),
         _ => None,
     }
 }

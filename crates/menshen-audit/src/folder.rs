@@ -3,7 +3,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, cannot};
@@ -85,7 +85,24 @@ impl Folder {
         if path.exists() {
             return Err(Error::DamagedEnd { file: path, cause: crate::Cause::StrayFile });
         }
+        // A writer that waits for the disk syncs only the current segment.
+        self.sync()?;
         fs::rename(self.current(), &path).map_err(cannot("create", &path))
+    }
+
+    /// Returns the inode that was synced, if there is a current segment.
+    pub fn sync(&self) -> Result<Option<u64>, Error> {
+        let path = self.current();
+        let synced = File::open(&path).and_then(|file| file.sync_data().and(file.metadata()));
+        Ok(if_present(synced).map_err(cannot("sync", &path))?.map(|file| file.ino()))
+    }
+
+    /// Puts its files' names on disk, and its own.
+    pub fn sync_names(&self) -> Result<(), Error> {
+        let mut folders = self.0.ancestors().take(2);
+        folders.try_for_each(|folder| {
+            File::open(folder).and_then(|open| open.sync_all()).map_err(cannot("sync", folder))
+        })
     }
 
     pub fn list(&self) -> Result<Listing, Error> {

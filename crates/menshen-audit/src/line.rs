@@ -15,11 +15,11 @@ const PREV: &[u8] = b",\"prev\":\"";
 const HASH: &[u8] = b",\"hash\":\"";
 
 /// A SHA-256 in lower-case hex.
-pub(crate) type Hash = [u8; 64];
+pub type Hash = [u8; 64];
 
 /// The newest record of a chain.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Head {
+pub struct Head {
     pub seq: u64,
     pub hash: Hash,
 }
@@ -32,12 +32,12 @@ impl Head {
     }
 
     /// How the next record's line begins.
-    pub fn next_opening(&self) -> String {
+    pub(crate) fn next_opening(&self) -> String {
         format!("{{\"v\":{VERSION},\"seq\":{},\"time\":\"", self.next_seq())
     }
 
     /// Adds the line for `entry`, a JSON object, to `out`, and returns the new head.
-    pub fn extend(&self, time: Timestamp, entry: &[u8], out: &mut Vec<u8>) -> Self {
+    pub(crate) fn extend(&self, time: Timestamp, entry: &[u8], out: &mut Vec<u8>) -> Self {
         let start = out.len();
         out.extend_from_slice(format!("{}{time:.6}\",", self.next_opening()).as_bytes());
         out.extend_from_slice(&entry[1..entry.len() - 1]);

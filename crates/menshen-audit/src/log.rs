@@ -6,18 +6,24 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use jiff::Timestamp;
+use ed25519_dalek::SigningKey;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::error::{Error, cannot};
 use crate::folder::{Folder, Lock, open_private};
-use crate::line::Head;
+use crate::group::Group;
+use crate::line::{Head, Header};
+use crate::lines::Order;
 use crate::redact::Key;
+use crate::snapshot::Snapshot;
 use crate::tail::{Tail, Tear};
-use crate::{Entry, Redactor, shrink};
+use crate::{Chains, Checkpoint, Cipher, Claim, Entry, Mark, Redactor, Row, shrink};
 
 const SEGMENT_LIMIT: u64 = 64 << 20;
+const SEGMENT_AGE: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// An audit log. Any number of threads and processes may use one folder at once.
 #[derive(Debug)]
@@ -26,6 +32,13 @@ pub struct Log {
     segment_limit: u64,
     key: Key,
     last: Mutex<Option<LastAppend>>,
+    syncs: Group<()>,
+    /// The current segment whose name is known to be on disk.
+    named_inode: AtomicU64,
+    pub(crate) chains: Option<Arc<dyn Chains>>,
+    /// Entries for the database, each with whether it must reach its disk.
+    rows: Group<(Vec<u8>, bool)>,
+    pub(crate) cipher: Option<Cipher>,
 }
 
 #[derive(Debug)]
@@ -55,6 +68,11 @@ impl Log {
             segment_limit: SEGMENT_LIMIT,
             key: Key::default(),
             last: Mutex::default(),
+            syncs: Group::default(),
+            named_inode: AtomicU64::new(0),
+            chains: None,
+            rows: Group::default(),
+            cipher: None,
         })
     }
 
@@ -69,9 +87,111 @@ impl Log {
         Redactor::new(&self.folder, &self.key, is_secret_name)
     }
 
+    /// The same log, kept in a database. The folder then holds only the key for secrets' markers.
+    #[must_use]
+    pub fn in_database(self, chains: Arc<dyn Chains>) -> Self {
+        Self { chains: Some(chains), ..self }
+    }
+
+    /// With a cipher, arguments and results are encrypted as they are written.
+    #[must_use]
+    pub fn with_cipher(self, cipher: Option<Cipher>) -> Self {
+        Self { cipher, ..self }
+    }
+
+    pub fn is_in_database(&self) -> bool {
+        self.chains.is_some()
+    }
+
+    pub fn is_encrypting(&self) -> bool {
+        self.cipher.is_some()
+    }
+
     /// Once this returns `Ok`, the record survives the process, though not a power cut.
     pub fn append(&self, entry: &Entry) -> Result<(), Error> {
-        let entry = shrink::to_json(entry)?;
+        self.write(entry, false)
+    }
+
+    /// Once this returns `Ok`, the record is on disk.
+    pub fn append_durably(&self, entry: &Entry) -> Result<(), Error> {
+        self.write(entry, true)
+    }
+
+    /// Says, under the key's signature, which records are the newest. They are put on disk first, so that a power cut
+    /// does not look like a removal.
+    pub fn checkpoint(&self, key: &SigningKey) -> Result<Checkpoint, Error> {
+        let heads = match &self.chains {
+            Some(chains) => chains.heads()?,
+            None => vec![(
+                0,
+                self.find_end(&self.folder.current()).and_then(|(lock, mut file, head, repair)| {
+                    file.write_all(&repair).map_err(cannot("write to", &self.folder.current()))?;
+                    drop(lock);
+                    self.sync().map(|()| head)
+                })?,
+            )],
+        };
+        Ok(Checkpoint::sign(
+            Claim::Head,
+            heads.iter().map(|(chain, head)| Mark::of(*chain, head)).collect(),
+            key,
+        ))
+    }
+
+    fn write(&self, entry: &Entry, is_durable: bool) -> Result<(), Error> {
+        let mut entry = shrink::to_json(entry)?;
+        if let Some(cipher) = &self.cipher {
+            entry = cipher.encrypt_entry(&entry)?;
+        }
+        let Some(chains) = &self.chains else {
+            self.write_file(&entry)?;
+            return if is_durable { self.sync() } else { Ok(()) };
+        };
+        self.rows.join((entry, is_durable), |entries| {
+            chains.append(entries.iter().any(|(_, is_durable)| *is_durable), &|chain, mut head| {
+                let rows = entries.iter().filter_map(|(entry, _)| {
+                    let mut line = Vec::new();
+                    head = head.extend(Timestamp::now(), entry, &mut line);
+                    Row::of(chain, &line)
+                });
+                (rows.collect(), head)
+            })
+        })
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        self.syncs.join((), |_| {
+            let inode = self.folder.sync()?.unwrap_or_default();
+            if self.named_inode.load(Ordering::Relaxed) != inode || inode == 0 {
+                self.folder.sync_names()?;
+                self.named_inode.store(inode, Ordering::Relaxed);
+            }
+            Ok(())
+        })
+    }
+
+    /// So that a quiet log has segments that can grow old.
+    pub(crate) fn seal_if_old(&self) -> Result<(), Error> {
+        let is_old = || {
+            let current = Snapshot::take(&self.folder, 0)
+                .ok()?
+                .segments
+                .pop()
+                .filter(|segment| segment.last_seq.is_none())?;
+            let first =
+                Header::parse(current.read(Order::OldestFirst).ok()?.next_line().ok()??).ok()?.time()?;
+            Some(Timestamp::now().duration_since(first) > SEGMENT_AGE)
+        };
+        if is_old() != Some(true) {
+            return Ok(());
+        }
+        let (lock, file, head, repair) = self.find_end(&self.folder.current())?;
+        // Another process may have sealed it meanwhile, or a writer may have left it torn.
+        let is_whole = repair.is_empty() && file.metadata().is_ok_and(|file| file.len() > 0);
+        if is_whole { self.folder.seal(head.seq, &lock) } else { Ok(()) }
+    }
+
+    fn write_file(&self, entry: &[u8]) -> Result<(), Error> {
         let path = self.folder.current();
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         let resumed = last.take().filter(|last| last.process == process::id()).and_then(|last| {
@@ -81,7 +201,7 @@ impl Log {
             is_as_left.then(|| (lock, last.file, last.head, Vec::with_capacity(entry.len() + 256)))
         });
         let (lock, mut file, head, mut out) = resumed.map_or_else(|| self.find_end(&path), Ok)?;
-        let head = head.extend(Timestamp::now(), &entry, &mut out);
+        let head = head.extend(Timestamp::now(), entry, &mut out);
         file.write_all(&out).map_err(cannot("write to", &path))?;
         let stamp = file.metadata().ok().map(stamp_of);
         *last = stamp.zip(lock.release()).map(|(stamp, lock_file)| LastAppend {

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use crate::database::Search;
 use crate::filter::{Filter, Sieve};
 use crate::line::Header;
 use crate::lines::Order;
 use crate::snapshot::{Reader, Segment, Snapshot};
 use crate::tail::is_cut_short;
-use crate::{DecisionEntry, Entry, Error, Log};
+use crate::{Cause, Cipher, DecisionEntry, Entry, Error, Log};
 
 /// Thousands of calls. It bounds the cost of an after-event whose call was never judged.
 const CALL_LOOK_BACK: u64 = 4 << 20;
@@ -21,7 +22,7 @@ pub struct Record {
     pub seq: u64,
     pub time: Timestamp,
     pub entry: Entry,
-    /// The line as stored, without its newline.
+    /// The line as stored, or as decrypted, without its newline.
     pub line: String,
 }
 
@@ -31,6 +32,11 @@ impl Record {
             Entry::Decision(decision) => Some(decision),
             _ => None,
         }
+    }
+
+    /// Whether its arguments and results are still hidden.
+    pub fn is_encrypted(&self) -> bool {
+        self.line.rsplit_once(",\"encrypted\":\"").is_some_and(|(_, rest)| rest.matches('}').count() == 1)
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
@@ -68,12 +74,30 @@ impl Log {
     }
 
     fn read(&self, order: Order, reach: u64) -> Result<Records, Error> {
+        let (sieve, cipher) = (Sieve::default(), self.cipher.clone());
+        if let Some(chains) = self.chains.clone() {
+            let search = Search {
+                chains,
+                is_newest_first: order == Order::NewestFirst,
+                page: VecDeque::new(),
+                last: None,
+            };
+            return Ok(Records {
+                order,
+                sources: VecDeque::new(),
+                reader: None,
+                search: Some(search),
+                sieve,
+                cipher,
+                reach,
+            });
+        }
         let Snapshot { segments, torn, .. } = Snapshot::take(&self.folder, reach)?;
         let mut sources: VecDeque<_> = segments.into_iter().map(Source::Segment).collect();
         if !torn.is_empty() && !is_cut_short(&torn) {
             sources.push_back(Source::LastLine(self.folder.current(), torn));
         }
-        Ok(Records { order, sources, reader: None, sieve: Sieve::default(), reach })
+        Ok(Records { order, sources, reader: None, search: None, sieve, cipher, reach })
     }
 }
 
@@ -88,7 +112,9 @@ pub struct Records {
     order: Order,
     sources: VecDeque<Source>,
     reader: Option<Reader>,
+    search: Option<Search>,
     sieve: Sieve,
+    cipher: Option<Cipher>,
     /// How many more bytes may be searched.
     reach: u64,
 }
@@ -100,9 +126,21 @@ impl Records {
         Self { sieve: Sieve::new(filter), ..self }
     }
 
+    /// Leaves encrypted records as they are stored, though the log has the key.
+    #[must_use]
+    pub fn as_stored(self) -> Self {
+        Self { cipher: None, ..self }
+    }
+
     fn find_next(&mut self) -> Result<Option<Record>, Error> {
         while self.reach > 0 {
-            let found = if let Some(reader) = &mut self.reader {
+            let found = if let Some(search) = &mut self.search {
+                // A database that has failed would fail again for ever.
+                let row = search.next(&self.sieve.filter).inspect_err(|_| self.reach = 0)?;
+                let Some(row) = row else { break };
+                let unreadable = Error::BrokenChain { chain: row.chain, seq: row.seq, cause: Cause::Altered };
+                Record::parse(row.line.as_bytes()).ok_or(unreadable)?
+            } else if let Some(reader) = &mut self.reader {
                 let line = reader.next_line();
                 let Ok(Some(line)) = line else {
                     let end = line.map(|_| ());
@@ -129,7 +167,15 @@ impl Records {
                 }
             };
             if self.sieve.filter.matches(&found) {
-                return Ok(Some(found));
+                let opened = self
+                    .cipher
+                    .as_ref()
+                    .filter(|_| found.is_encrypted())
+                    .and_then(|cipher| cipher.decrypt_line(&found.line));
+                return Ok(Some(match opened {
+                    Some((line, entry)) => Record { line, entry, ..found },
+                    None => found,
+                }));
             }
         }
         Ok(None)

@@ -7,8 +7,8 @@ use crate::digest::Digest;
 use crate::line::MAX_LINE;
 use crate::{Entry, Error};
 
-/// Leaves room in a line for the fields that the log adds.
-const MAX_ENTRY: usize = MAX_LINE - 1024;
+/// Leaves room in a line for the fields that the log adds, and for encrypting, which takes a third more.
+const MAX_ENTRY: usize = MAX_LINE / 4 * 3 - 1024;
 const MAX_FIELD: u64 = 32 << 10;
 const TEXT_HEAD: usize = 1024;
 /// `serde_json` refuses to read 128 levels.

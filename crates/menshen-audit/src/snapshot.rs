@@ -49,6 +49,17 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    /// For a second reader of a sealed segment.
+    pub fn reopened(&self) -> Self {
+        Self { path: self.path.clone(), last_seq: self.last_seq, opened: None }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.opened
+            .as_ref()
+            .map_or_else(|| self.path.metadata().map_or(0, |file| file.len()), |(_, len)| *len)
+    }
+
     pub fn read(self, order: Order) -> Result<Reader, Error> {
         let Self { path, opened, .. } = self;
         let (file, len) = match opened {

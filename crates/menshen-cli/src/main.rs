@@ -7,17 +7,25 @@ mod host;
 mod install;
 mod output;
 
+use std::cell::OnceCell;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use menshen::{Gate, Machine};
+use menshen::{ErrorType, Gate, Machine};
 
-use crate::commands::{allow, audit, check, init, key, mode, policy, role, serve, session, trust, user};
+use crate::commands::{
+    allow, approvals, audit, check, freeze, grants, init, key, mode, policy, role, serve, session, store,
+    suggest, trust, user,
+};
 use crate::host::Host;
 use crate::install::Scope;
+
+/// For the lifecycle hooks that are still to be told when a command ends.
+const HOOKS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A permission layer for AI agents
 #[derive(Parser)]
@@ -45,6 +53,17 @@ enum Command {
     Check(check::Options),
     /// Write the narrowest rule that would have allowed a recorded call
     Allow(allow::Options),
+    /// Answer requests for approval. With no command, a live inbox
+    Approvals(approvals::Options),
+    /// List or revoke what was allowed for a session
+    #[command(subcommand)]
+    Grants(grants::Command),
+    /// Propose the narrowest rules that would have saved the most prompts
+    Suggest(suggest::Options),
+    /// Stop the calls of a session, a user, an agent or everything, at once
+    Freeze(freeze::Options),
+    /// Lift a freeze, and each narrower one within it
+    Unfreeze(freeze::Options),
     /// Tighten the mode of running agents
     Mode(mode::Options),
     /// Write a policy to start from
@@ -70,7 +89,10 @@ enum Command {
     /// Manage service keys, and the key that signs tokens
     #[command(subcommand)]
     Key(key::Command),
-    /// Read or verify the log
+    /// Move to PostgreSQL
+    #[command(subcommand)]
+    Store(store::Command),
+    /// Read, export or verify the log
     #[command(subcommand)]
     Audit(audit::Command),
     /// Answer an agent host's event on standard input
@@ -113,33 +135,55 @@ fn main() -> ExitCode {
     }
     run(Cli::parse()).unwrap_or_else(|error| {
         output::complain(&error);
-        ExitCode::from(2)
+        let refusal = error.downcast_ref::<menshen::Error>().and_then(menshen::Error::refusal);
+        ExitCode::from(if refusal.is_some_and(|refusal| refusal.error_type == ErrorType::ApprovalRequired) {
+            3
+        } else {
+            2
+        })
     })
 }
 
-fn run(cli: Cli) -> Result<ExitCode> {
-    let policy = cli.policy.as_deref();
+fn run(Cli { policy, command }: Cli) -> Result<ExitCode> {
+    let (policy, opened) = (policy.as_deref(), OnceCell::new());
     let gate = || {
         let here = env::current_dir().context("cannot find the current folder")?;
-        Ok::<_, anyhow::Error>(Gate::open(Machine::from_environment(policy)?, &here)?)
+        let gate = Gate::open(Machine::from_environment(policy)?, &here)?;
+        Ok::<_, anyhow::Error>(opened.get_or_init(|| gate))
     };
-    match cli.command {
+    let ended = dispatch(command, policy, gate);
+    opened.get().inspect(|gate| gate.flush(HOOKS_PATIENCE));
+    ended
+}
+
+fn dispatch<'g>(
+    command: Command,
+    policy: Option<&Path>,
+    gate: impl Fn() -> Result<&'g Gate>,
+) -> Result<ExitCode> {
+    match command {
         Command::Install(target) => install::install(target.host, target.scope(), policy),
         Command::Uninstall(target) => install::uninstall(target.host, target.scope()),
         Command::Doctor { host } => install::doctor(host),
-        Command::Check(options) => check::run(&gate()?, options),
-        Command::Allow(options) => allow::run(&gate()?, &options),
-        Command::Mode(options) => mode::run(&gate()?, &options),
-        Command::Init(options) => init::run(&gate()?, &options),
-        Command::Trust(options) => trust::run(&gate()?, &options),
-        Command::Policy(command) => policy::run(&gate()?, &command),
-        Command::Serve(options) => serve::run(&gate()?, options),
+        Command::Check(options) => check::run(gate()?, options),
+        Command::Allow(options) => allow::run(gate()?, &options),
+        Command::Approvals(options) => approvals::run(gate()?, options),
+        Command::Grants(command) => grants::run(gate()?, &command),
+        Command::Suggest(options) => suggest::run(gate()?, &options),
+        Command::Mode(options) => mode::run(gate()?, &options),
+        Command::Freeze(options) => freeze::run(&gate()?.local_admin(), options, true),
+        Command::Unfreeze(options) => freeze::run(&gate()?.local_admin(), options, false),
+        Command::Init(options) => init::run(gate()?, &options),
+        Command::Trust(options) => trust::run(gate()?, &options),
+        Command::Policy(command) => policy::run(gate()?, &command),
+        Command::Serve(options) => serve::run(gate()?, options),
         Command::User(command) => user::run(&gate()?.local_admin(), command),
         Command::Role(command) => role::run(&gate()?.local_admin(), &command),
-        Command::Token(options) => session::token(&gate()?, options),
-        Command::Session(command) => session::run(&gate()?, command),
+        Command::Token(options) => session::token(gate()?, options),
+        Command::Session(command) => session::run(gate()?, command),
         Command::Key(command) => key::run(&gate()?.local_admin(), command),
-        Command::Audit(command) => audit::run(gate()?.log(), command),
+        Command::Store(command) => store::run(&gate()?.local_admin(), &command),
+        Command::Audit(command) => audit::run(gate()?, command),
         Command::Hook { host, event } => Ok(hook::run(host, event.as_deref(), policy)),
     }
 }

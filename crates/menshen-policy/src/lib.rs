@@ -20,7 +20,10 @@ pub mod wildcard;
 
 pub use caller::{Caller, Mode, User};
 pub use decision::{Decision, Grant, Ground, Remedy, Request, Ruling, Verdict, decide};
-pub use document::{Document, MAX_POLICY_BYTES, Period, PolicyError, Provider, Source, Test, did_you_mean};
+pub use document::{
+    Action, Audit, Document, Event, Hook, Incidents, MAX_POLICY_BYTES, Period, PolicyError, Provider, Source,
+    Test, did_you_mean,
+};
 pub use effect::{Axis, Effect, Nature, Origin, Risk, Target};
 pub use files::{Files, ResolvedPath, Subtree};
 pub use invocation::Invocation;
@@ -28,8 +31,8 @@ pub use limit::{Amount, Charge, Per};
 pub use permission::Permission;
 pub use places::{Access, FRAGILE, Layout, Place, Places, Repository, Secrets};
 pub use policy::{
-    ADMIN, Backend, CODING, Endpoint, Fact, Layer, Mask, Method, Policy, ResultFilter, Standing, Template,
-    TextMask, Tool, ToolAccess, Use, Work,
+    ADMIN, Backend, CODING, Endpoint, Fact, Layer, Mask, Method, OWN_SECRET_VARIABLES, Policy, ResultFilter,
+    Standing, Template, TextMask, Tool, ToolAccess, Use, Work,
 };
 pub use printable::printable;
 pub use rule::Rule;

@@ -129,8 +129,9 @@ async fn handle<I: Input, O: Output>(
         }
         handler(&request, I::read(&request)?).map(O::write)
     };
-    let answered =
-        catch_unwind(AssertUnwindSafe(|| if access == Access::Call { run() } else { block_in_place(run) }));
+    let answered = catch_unwind(AssertUnwindSafe(|| {
+        if access == Access::Call && !request.state.is_remote { run() } else { block_in_place(run) }
+    }));
     let fault = || {
         refused(
             ErrorType::Unavailable,

@@ -13,6 +13,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use menshen::policy::Policy;
@@ -22,7 +23,6 @@ use tokio::net::TcpSocket;
 use crate::state::{State, note};
 
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
-const UPKEEPS_TO_A_SWEEP: u64 = 240;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -66,7 +66,7 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
         Ok(hash) => note(format_args!("The policy {hash:.12} is in effect.")),
         Err(why) => note(format_args!("The policy is refused, and the last good one stays: {why}")),
     })?;
-    let first = live.current();
+    let first = live.last();
     let (has_admin, policy) = (first.local_admin().has_admin()?, first.sound_policy()?);
     let setup_code = (!has_admin).then(|| menshen::new_secret("")).transpose()?;
     let state = Arc::new(State::new(live, options, setup_code.as_deref()));
@@ -82,6 +82,10 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
             policy,
         );
         tokio::spawn(keep_up(Arc::clone(&state)));
+        let stop = async {
+            stop.await;
+            state.is_stopping.store(true, Ordering::Relaxed);
+        };
         listen::accept_until(stop, listener, tls, routes::router(Arc::clone(&state))).await;
         Ok(())
     };
@@ -94,15 +98,22 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
 }
 
 async fn keep_up(state: Arc<State>) {
-    for round in 0_u64.. {
+    for round in 0_u32.. {
         tokio::time::sleep(UPKEEP_EVERY).await;
+        let is_due = |every: Duration| (UPKEEP_EVERY * round).as_millis().is_multiple_of(every.as_millis());
         tokio::task::block_in_place(|| {
-            state.live.refresh();
             // If the store is failing, each call says so.
-            let _ = state.live.current().store().checkpoint();
-            if round % UPKEEPS_TO_A_SWEEP == 0 {
+            let Ok(gate) = state.live.refresh() else { return };
+            let _ = gate.store().checkpoint();
+            if is_due(Duration::from_secs(1)) {
+                gate.send_checkpoint_if_due().unwrap_or_else(note);
+            }
+            if is_due(Duration::from_mins(1)) {
                 state.metrics.without_outcome.inc_by(state.receipts.expire() as u64);
-                state.live.current().store().sweep().unwrap_or_else(note);
+                gate.store().sweep().unwrap_or_else(note);
+            }
+            if is_due(Duration::from_hours(1)) {
+                std::thread::spawn(move || gate.prune_log().map_err(note));
             }
         });
     }

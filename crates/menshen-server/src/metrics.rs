@@ -15,6 +15,7 @@ pub struct Metrics {
     check_seconds: Histogram,
     tool_runs: Family<[(&'static str, String); 2], Counter>,
     pub without_outcome: Counter,
+    pub alerts: Counter,
     pub awaiting_outcome: Gauge,
     pub policy_refused: Gauge,
 }
@@ -60,6 +61,7 @@ impl Metrics {
                 "1 while the saved policy is not the one in effect",
                 Gauge::default(),
             ),
+            alerts: added(to, "alerts", "Alerts on repeated refusals", Counter::default()),
             registry,
         }
     }

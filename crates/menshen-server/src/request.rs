@@ -38,14 +38,17 @@ pub fn refused(error_type: ErrorType, message: impl Into<String>) -> Error {
 }
 
 fn identify(state: &State, parts: &Parts) -> Result<(Arc<Gate>, Result<Principal, Unproven>), Error> {
-    let gate = state.live.unchanged().unwrap_or_else(|| block_in_place(|| state.live.current()));
     let given =
         parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let credential = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, credential)) => gate.authenticate(credential.trim(), &state.options.audience)?,
-        None => Err(Unproven { reason: "Send a token, as `Authorization: Bearer …`.", identity: None }),
+    let identify = || {
+        let gate = state.live.unchanged()?.map_or_else(|| block_in_place(|| state.live.current()), Ok)?;
+        let credential = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, credential)) => gate.authenticate(credential.trim(), &state.options.audience)?,
+            None => Err(Unproven { reason: "Send a token, as `Authorization: Bearer …`.", identity: None }),
+        };
+        Ok((gate, credential))
     };
-    Ok((gate, credential))
+    if state.is_remote { block_in_place(identify) } else { identify() }
 }
 
 impl Request {

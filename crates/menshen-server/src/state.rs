@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,9 @@ pub struct State {
     pub options: Options,
     pub metrics: Metrics,
     pub receipts: Receipts,
+    pub is_stopping: AtomicBool,
+    /// The store or the log is in a database, so that any request may have to wait.
+    pub is_remote: bool,
     /// Anyone can send a bad token, and must not fill the disk with records of it.
     pub forged_records: Budget,
     /// Apart from those, so that a flood of forgeries does not hide the use of a token that was once good.
@@ -30,6 +34,8 @@ pub struct State {
 impl State {
     pub fn new(live: LiveGate, options: Options, setup_code: Option<&str>) -> Self {
         Self {
+            is_remote: live.last().store().is_shared() || live.last().log().is_in_database(),
+            is_stopping: AtomicBool::new(false),
             live,
             options,
             metrics: Metrics::new(),

@@ -1,6 +1,4 @@
-//! Requests for approval, and the grants that an approval can leave behind.
-
-use std::time::Duration;
+//! Requests for approval.
 
 use menshen_policy::Grant;
 use schemars::JsonSchema;
@@ -50,6 +48,10 @@ pub struct Approval {
     pub tool: String,
     pub args: Value,
     pub effects: Value,
+    /// How a file would change.
+    pub diff: Option<String>,
+    /// Requests with the same one differ only in their arguments and targets.
+    pub group: String,
     pub rule: String,
     pub reason: String,
     /// Why the agent says that it makes the call. Nothing vouches for it.
@@ -60,19 +62,27 @@ pub struct Approval {
     pub grants: Vec<Grant>,
     /// Seconds since 1970.
     pub expires: i64,
+    /// For a change to Menshen, what is done once it is approved. Only the store has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub change: Option<Value>,
     pub answered_by: Option<String>,
     pub note: Option<String>,
 }
 
 impl Transaction<'_> {
     pub fn approval(&self, id: &str) -> Result<Option<Approval>, Error> {
-        Ok(self.entry("select data from approvals where id = ?1", [id])?.map(|found| self.as_of_now(found)))
+        Ok(self
+            .private_entries("select data, id from approvals where id = ?1", [id])?
+            .pop()
+            .map(|found| self.as_of_now(found)))
     }
 
     /// The request that still answers for the call with this fingerprint.
     pub fn approval_for(&self, fingerprint: &str) -> Result<Option<Approval>, Error> {
-        let found = self.entry("select data from approvals where fingerprint = ?1", [fingerprint])?;
-        Ok(found.map(|found| self.as_of_now(found)))
+        let found =
+            self.private_entries("select data, id from approvals where fingerprint = ?1", [fingerprint])?;
+        Ok(found.into_iter().next().map(|found| self.as_of_now(found)))
     }
 
     fn as_of_now(&self, approval: Approval) -> Approval {
@@ -83,25 +93,34 @@ impl Transaction<'_> {
 
     /// In the order of their ids, from the one that follows `after`.
     pub fn pending_approvals(&self, after: &str, count: u32) -> Result<Vec<Approval>, Error> {
-        let sql = "select data from approvals where id in
+        let sql = "select data, id from approvals where id in
                    (select id from approvals where status = ?1 and expires > ?2 and id > ?3 order by id limit ?4) order by id";
-        self.entries(sql, (json(&Status::Pending)?, self.seconds(), after, count))
+        self.private_entries(sql, (json(&Status::Pending)?, self.seconds(), after, count))
     }
 
     pub fn count_pending(&self, user: &str) -> Result<i64, Error> {
-        let sql = "select count(*) from approvals where person = ?1 and +status = ?2 and expires > ?3";
+        let sql = "select count(*) from approvals where person = ?1 and status || '' = ?2 and expires > ?3";
         Ok(self.row(sql, (user, json(&Status::Pending)?, self.seconds()))?.map_or(0, |(count,)| count))
     }
 
     pub fn add_approval(&self, approval: &Approval, fingerprint: &str) -> Result<(), Error> {
         let ((user, agent, session), status) = (approval.party.columns(), json(&approval.status)?);
-        let values =
-            (&approval.id, fingerprint, user, agent, session, status, approval.expires, json(approval)?);
+        let values = (
+            &approval.id,
+            fingerprint,
+            user,
+            agent,
+            session,
+            status,
+            approval.expires,
+            self.private(approval, &approval.id)?,
+        );
         self.execute("insert into approvals values (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", values).map(drop)
     }
 
     pub fn update_approval(&self, approval: &Approval) -> Result<(), Error> {
-        let values = (&approval.id, json(&approval.status)?, approval.expires, json(approval)?);
+        let values =
+            (&approval.id, json(&approval.status)?, approval.expires, self.private(approval, &approval.id)?);
         self.execute("update approvals set status = ?2, expires = ?3, data = ?4 where id = ?1", values)
             .map(drop)
     }
@@ -110,17 +129,6 @@ impl Transaction<'_> {
     pub fn close_approval(&self, approval: &Approval) -> Result<(), Error> {
         self.update_approval(approval)?;
         self.execute("update approvals set fingerprint = null where id = ?1", [&approval.id]).map(drop)
-    }
-
-    pub fn grants(&self, party: &Party) -> Result<Vec<Grant>, Error> {
-        let sql =
-            "select data from grants where person = ?1 and agent = ?2 and session = ?3 and expires > ?4";
-        self.entries(sql, (&party.user, &party.agent, &party.session, self.seconds()))
-    }
-
-    pub fn add_grant(&self, party: &Party, grant: &Grant, lifetime: Duration) -> Result<(), Error> {
-        let values = (&party.user, &party.agent, &party.session, json(grant)?, self.after(lifetime));
-        self.execute("insert or replace into grants values (?1, ?2, ?3, ?4, ?5)", values).map(drop)
     }
 
     pub(crate) fn forget(&self, party: &Party) -> Result<(), Error> {

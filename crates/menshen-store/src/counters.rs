@@ -11,7 +11,7 @@ use crate::{Error, Transaction};
 /// An amount that was added to a counter.
 #[derive(Clone, Debug)]
 pub struct Reservation {
-    counter: String,
+    pub counter: String,
     at_us: i64,
     pub is_sum: bool,
 }

@@ -34,7 +34,7 @@ impl Transaction<'_> {
     }
 
     pub fn service_keys(&self) -> Result<Vec<ServiceKey>, Error> {
-        self.entries("select data from service_keys order by name", [])
+        self.entries("select data from service_keys order by name", ())
     }
 
     pub fn add_service_key(&self, key: &ServiceKey, hash: &str) -> Result<(), Error> {

@@ -16,7 +16,7 @@ impl Transaction<'_> {
         }
         for subject in subjects {
             self.execute(
-                "insert or replace into leases values (?1, ?2, ?3)",
+                "insert into leases values (?1, ?2, ?3) on conflict (subject) do update set holder = ?2, expires_us = ?3",
                 (subject, holder, micros(self.now + length)),
             )?;
         }

@@ -16,7 +16,7 @@ pub enum Standing {
     Removed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Person {
     pub name: String,
     pub standing: Standing,
@@ -24,7 +24,7 @@ pub struct Person {
     pub attrs: Map<String, Value>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Account {
     pub person: Person,
     /// As a PHC string.
@@ -65,7 +65,12 @@ impl Transaction<'_> {
             json(&person.attrs)?,
             password_hash,
         );
-        self.execute("insert or replace into people values (?1, ?2, ?3, ?4, ?5)", values).map(drop)
+        self.execute(
+            "insert into people values (?1, ?2, ?3, ?4, ?5)
+             on conflict (name) do update set standing = ?2, roles = ?3, attrs = ?4, password = ?5",
+            values,
+        )
+        .map(drop)
     }
 
     /// In the order of their names, from the one that follows `after`.
@@ -76,10 +81,19 @@ impl Transaction<'_> {
         Ok(rows.into_iter().map(|row| Account::from(row).person).collect())
     }
 
-    /// Whether an enabled account has one of the roles.
+    /// The enabled people who have the role themselves, in the order of their names.
+    pub fn holders_of(&self, role: &str) -> Result<Vec<String>, Error> {
+        let sql = "select name, roles from people where standing = ?1 and replace(roles, ?2, '') != roles order by name";
+        let likely =
+            self.rows::<(String, Json<Vec<String>>)>(sql, (json(&Standing::Enabled)?, json(&role)?))?;
+        Ok(likely
+            .into_iter()
+            .filter(|(_, Json(roles))| roles.iter().any(|held| held == role))
+            .map(|(name, _)| name)
+            .collect())
+    }
+
     pub fn has_holder_of(&self, roles: &[&str]) -> Result<bool, Error> {
-        let sql = "select 1 from people, json_each(roles) as held
-                   where standing = ?1 and held.value in (select value from json_each(?2)) limit 1";
-        Ok(self.row::<(i64,)>(sql, (json(&Standing::Enabled)?, json(&roles)?))?.is_some())
+        roles.iter().try_fold(false, |has, role| Ok(has || !self.holders_of(role)?.is_empty()))
     }
 }

@@ -1,4 +1,5 @@
 -- Times are seconds since 1970, or microseconds where the name ends in _us. `data` is JSON.
+-- For PostgreSQL, the word integer becomes bigint, and the words about rowid are left out.
 
 create table people (name text primary key, standing text not null, roles text not null, attrs text not null,
     password text) without rowid;
@@ -25,11 +26,18 @@ create table approvals (id text primary key, fingerprint text unique, person tex
 create index approvals_by_party on approvals (person, agent, session);
 create index approvals_by_status on approvals (status, expires);
 
-create table grants (person text not null, agent text not null, session text not null, data text not null,
-    expires integer not null, primary key (person, agent, session, data)) without rowid;
+create table grants (id text primary key, person text not null, agent text not null, session text not null,
+    expires integer not null, data text not null);
+create index grants_by_party on grants (person, agent, session);
+
+create table freezes (person text not null, agent text not null, session text not null,
+    primary key (person, agent, session)) without rowid;
+
+create table settings (name text primary key, value text not null);
+
+create table policies (hash text primary key, time_us integer not null, content text not null);
 
 create table leases (subject text primary key, holder text not null, expires_us integer not null) without rowid;
 
-create table replies (key text primary key, fingerprint text not null, request_id text not null, body text not null,
-    expires integer not null);
+create table replies (id text primary key, expires integer not null, data text not null);
 create index replies_by_expiry on replies (expires);

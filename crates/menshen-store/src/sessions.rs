@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::cell::Values;
 use crate::transaction::json;
 use crate::{Error, Party, Transaction};
 
@@ -63,7 +64,7 @@ impl Transaction<'_> {
     /// One that no session has.
     pub fn new_session_id(&self) -> Result<String, Error> {
         loop {
-            let id = self.row("select random() & 0xfffffffffffffff", [])?.map_or(0, |(id,): (i64,)| id);
+            let id = (getrandom::u64().map_err(|_| Error::Busy)? >> 4).cast_signed();
             if self.row::<(i64,)>("select 1 from sessions where id = ?1", [id])?.is_none() {
                 return Ok(format!("{id:015x}"));
             }
@@ -97,7 +98,7 @@ impl Transaction<'_> {
         after: &str,
         count: u32,
     ) -> Result<Vec<Session>, Error> {
-        let of_user = if user.is_some() { "person = ?1" } else { "?1 is null" };
+        let of_user = if user.is_some() { "person = ?1" } else { "coalesce(person = ?1, true)" };
         let sql = format!(
             "select data from sessions where {of_user} and coalesce(issuer = ?2, true) and id > ?3 and expires > ?4
              order by id limit ?5"
@@ -138,7 +139,7 @@ impl Transaction<'_> {
         self.end_each("select data from sessions where expires <= ?1 limit 10000", [self.seconds()])
     }
 
-    fn end_each(&self, sql: &str, values: impl rusqlite::Params) -> Result<(), Error> {
+    fn end_each(&self, sql: &str, values: impl Values) -> Result<(), Error> {
         self.entries(sql, values)?.iter().try_for_each(|session| self.end_session(session))
     }
 }

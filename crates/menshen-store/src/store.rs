@@ -1,32 +1,52 @@
-//! The store's file: opening it, bringing its format up to date, and running a transaction on it.
+//! The store's handle: where it is, and running a transaction on it.
 
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use menshen_audit::Cipher;
 
-use crate::{Pool, Transaction};
+use crate::cell::{Cell, Cells};
+use crate::connection::{Connection, Intent, MIGRATIONS, PATIENCE};
+use crate::postgres::session::{Schema, Session};
+use crate::sqlite::{self, Sqlite};
+use crate::{Pool, Pooled, Transaction};
 
-/// Each step takes the format one version up. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
-const READERS: usize = 4;
-/// Under the time after which a hook gives up.
-const PATIENCE: Duration = Duration::from_secs(4);
+static SCHEMA: Schema = Schema { name: "menshen", migrations: &MIGRATIONS, patience: PATIENCE };
+/// Each after those that it refers to. A lease is not worth moving.
+const TABLES: [&str; 12] = [
+    "people",
+    "sessions",
+    "refresh_tokens",
+    "service_keys",
+    "signing_keys",
+    "usage",
+    "approvals",
+    "grants",
+    "replies",
+    "freezes",
+    "settings",
+    "policies",
+];
+const MAX_SUBJECTS: usize = 32;
+const CONNECTIONS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the store failed: {0}")]
     Sqlite(#[from] rusqlite::Error),
+    #[error("the database failed: {0}")]
+    Postgres(String),
     #[error("the store holds a damaged entry: {0}")]
     Damaged(#[from] serde_json::Error),
     #[error("cannot open the store {}: {cause}", path.display())]
     Open { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("the store is too busy")]
     Busy,
+    #[error("an entry of the store is encrypted, and MENSHEN_AUDIT_KEY does not hold its key")]
+    Encrypted,
+    #[error(transparent)]
+    Log(#[from] menshen_audit::Error),
 }
 
 /// What a write survives once it is committed.
@@ -36,32 +56,60 @@ pub enum Durability {
     PowerCut,
 }
 
-pub struct Store {
-    path: PathBuf,
-    readers: Pool<Connection>,
-    /// SQLite has one writer at a time, and makes the others sleep. Threads queue here instead.
-    writer: Pool<(Connection, Option<Durability>)>,
+#[derive(Clone)]
+pub enum Place {
+    File(PathBuf),
+    /// Its URL, which may hold a password.
+    Postgres(String),
 }
 
-impl std::fmt::Debug for Store {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Store").field(&self.path).finish()
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.fmt(f),
+            Self::Postgres(_) => f.write_str("PostgreSQL"),
+        }
+    }
+}
+
+pub struct Store {
+    place: Place,
+    cipher: Option<Cipher>,
+    is_known_to_exist: AtomicBool,
+    readers: Pool<Box<dyn Connection>>,
+    /// SQLite has one writer at a time, and makes the others sleep. Threads queue here instead.
+    writers: Pool<Box<dyn Connection>>,
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.place).finish()
     }
 }
 
 impl Store {
-    /// Touches no file: the store is made by its first use.
-    pub fn at(path: PathBuf) -> Self {
-        Self { path, readers: Pool::new(READERS), writer: Pool::new(1) }
+    /// Touches nothing: the store is made by its first use. With a cipher, what it keeps of calls is encrypted.
+    pub fn at(place: Place, cipher: Option<Cipher>) -> Self {
+        let writers = Pool::new(if matches!(place, Place::File(_)) { 1 } else { CONNECTIONS });
+        Self {
+            place,
+            cipher,
+            is_known_to_exist: AtomicBool::new(false),
+            readers: Pool::new(CONNECTIONS),
+            writers,
+        }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Whether it is in PostgreSQL, where every use waits on the network.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.place, Place::Postgres(_))
     }
 
-    /// One that cannot be looked at may exist.
     pub fn exists(&self) -> bool {
-        !fs::symlink_metadata(&self.path).is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        let Place::File(path) = &self.place else { return true };
+        let exists = self.is_known_to_exist.load(Ordering::Relaxed) || sqlite::exists(path);
+        self.is_known_to_exist.fetch_or(exists, Ordering::Relaxed);
+        exists
     }
 
     /// Sees all that was committed before it, by any process.
@@ -69,8 +117,15 @@ impl Store {
         &self,
         work: impl FnOnce(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut reader = self.readers.borrow(PATIENCE).ok_or(Error::Busy)?;
-        Transaction::run(reader.or_open(|| self.open())?, "begin", work)
+        self.run(&self.readers, Intent::Read, work)
+    }
+
+    /// As `read`, but a store that is not there is not made.
+    pub fn read_if_any<T: Default>(
+        &self,
+        work: impl FnOnce(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.exists() { self.read(work) } else { Ok(T::default()) }
     }
 
     /// Runs alone, and changes nothing unless `work` succeeds.
@@ -79,25 +134,33 @@ impl Store {
         durability: Durability,
         work: impl FnOnce(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut writer = self.writer.borrow(PATIENCE).ok_or(Error::Busy)?;
-        let (connection, set) = writer.or_open(|| self.open().map(|connection| (connection, None)))?;
-        if *set != Some(durability) {
-            let level = if durability == Durability::PowerCut { "full" } else { "normal" };
-            connection.pragma_update(None, "synchronous", level).map_err(Error::from)?;
-            *set = Some(durability);
-        }
-        Transaction::run(connection, "begin immediate", work)
+        self.write_on(&[], durability, work)
     }
 
-    /// Moves the journal into the file. Left to itself, SQLite does that within a write, which all others then wait for.
+    /// As `write`, but it may run beside others of its kind that have no subject in common with it.
+    pub fn write_on<T, E: From<Error>>(
+        &self,
+        subjects: &[&str],
+        durability: Durability,
+        work: impl FnOnce(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        // PostgreSQL has room for only so many locks.
+        let subjects = if subjects.len() > MAX_SUBJECTS { &[] } else { subjects };
+        self.run(&self.writers, Intent::Write(durability, subjects), work)
+    }
+
+    /// Moves SQLite's journal into its file. Left to itself, it does that within a write, which all others then wait for.
     pub fn checkpoint(&self) -> Result<(), Error> {
+        if self.is_shared() {
+            return Ok(());
+        }
         let mut reader = self.readers.borrow(PATIENCE).ok_or(Error::Busy)?;
-        let connection = reader.or_open(|| self.open())?;
-        let pass = || connection.query_row("pragma wal_checkpoint(passive)", [], |_| Ok(()));
+        let connection = self.opened(&mut reader)?;
+        let pass = || connection.query("pragma wal_checkpoint(passive)", &[]).map(drop);
         // Each pass has less to do. The journal starts afresh only after one that no write overtook.
         pass().and(pass())?;
-        let _writers_wait = self.writer.borrow(PATIENCE);
-        Ok(pass()?)
+        let _writers_wait = self.writers.borrow(PATIENCE);
+        pass()
     }
 
     /// Drops what has expired.
@@ -112,68 +175,76 @@ impl Store {
         })
     }
 
-    fn open(&self) -> Result<Connection, Error> {
-        let open = || -> Result<Connection, Box<dyn std::error::Error + Send + Sync>> {
-            self.create()?;
-            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-            let connection = Connection::open_with_flags(&self.path, flags)?;
-            connection.busy_timeout(PATIENCE)?;
-            connection.set_prepared_statement_cache_capacity(64);
-            // The last leaves time for `checkpoint` to come first.
-            connection.execute_batch(
-                "pragma foreign_keys = on; pragma cache_size = -1024; pragma wal_autocheckpoint = 5000",
-            )?;
-            let version = version_of(&connection)?;
-            if version > MIGRATIONS.len() {
-                return Err(format!("it has format {version}, from a later Menshen. Upgrade.").into());
+    /// Copies everything into a store that is empty, with writers here held off. Neither copy nor `finish` counts unless
+    /// both succeed. Returns how many rows there were.
+    pub fn copy_to<E: From<Error>>(
+        &self,
+        other: &Self,
+        finish: impl FnOnce(&Transaction) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let copy = |from: &Transaction, to: &Transaction, table: &str| {
+            if to.row::<Cells>(&format!("select 1 from {table} limit 1"), ())?.is_some() {
+                return Err(Error::Postgres(format!("it is in use: its table {table} has rows")));
             }
-            if version < MIGRATIONS.len() {
-                migrate(&connection)?;
+            let rows = from.rows::<Cells>(&format!("select * from {table}"), ())?;
+            for rows in rows.chunks(500) {
+                let mut numbers = 1..;
+                let tuple = |row: &Cells| {
+                    format!(
+                        "({})",
+                        numbers
+                            .by_ref()
+                            .take(row.len())
+                            .map(|n| format!("?{n}"))
+                            .collect::<Vec<_>>()
+                            .join(", ")
+                    )
+                };
+                let values: Vec<Cell> = rows.concat();
+                to.execute(
+                    &format!(
+                        "insert into {table} values {}",
+                        rows.iter().map(tuple).collect::<Vec<_>>().join(", ")
+                    ),
+                    &values[..],
+                )?;
             }
-            Ok(connection)
+            Ok(rows.len())
         };
-        open().map_err(|cause| Error::Open { path: self.path.clone(), cause })
+        self.write(Durability::Crash, |from| {
+            other.write(Durability::PowerCut, |to| {
+                let count = TABLES.iter().map(|table| copy(from, to, table)).sum::<Result<usize, Error>>()?;
+                finish(to).map(|()| count)
+            })
+        })
     }
 
-    /// SQLite would make the file readable by all, and its journal takes the file's mode.
-    fn create(&self) -> io::Result<()> {
-        // Closing a file drops the locks that any thread has on it, so none may open it meanwhile.
-        static CREATING: Mutex<()> = Mutex::new(());
-        let _alone = CREATING.lock();
-        if self.exists() {
-            return Ok(());
+    fn run<T, E: From<Error>>(
+        &self,
+        pool: &Pool<Box<dyn Connection>>,
+        intent: Intent,
+        work: impl FnOnce(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut slot = pool.borrow(PATIENCE).ok_or(Error::Busy)?;
+        let connection = self.opened(&mut slot)?;
+        let now = connection.begin(intent)?;
+        let done = work(&mut Transaction { connection, cipher: self.cipher.as_ref(), now });
+        let ended = connection.end(done.is_ok());
+        if ended.is_err() {
+            *slot = None;
         }
-        self.path
-            .parent()
-            .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-            .transpose()?;
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-            _ => Ok(()),
-        }
+        done.and_then(|done| Ok(ended.map(|()| done)?))
     }
-}
 
-fn version_of(connection: &Connection) -> rusqlite::Result<usize> {
-    connection
-        .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-        .map(|version| version as usize)
-}
-
-fn migrate(connection: &Connection) -> Result<(), Error> {
-    // A change of journal does not wait for another process that makes the same change.
-    let started = Instant::now();
-    while let Err(error) = connection.pragma_update(None, "journal_mode", "wal") {
-        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
-            return Err(error.into());
-        }
-        std::thread::sleep(Duration::from_millis(2));
+    fn opened<'s>(&self, slot: &'s mut Pooled<Box<dyn Connection>>) -> Result<&'s dyn Connection, Error> {
+        let open = || -> Result<Box<dyn Connection>, Error> {
+            Ok(match &self.place {
+                Place::File(path) => {
+                    Box::new(Sqlite::open(path).map_err(|cause| Error::Open { path: path.clone(), cause })?)
+                }
+                Place::Postgres(url) => Box::new(Session::new(url, &SCHEMA)),
+            })
+        };
+        Ok(&**slot.or_open(open)?)
     }
-    Transaction::run(connection, "begin immediate", |_| {
-        for (step, version) in MIGRATIONS.iter().zip(1_u32..).skip(version_of(connection)?) {
-            connection.execute_batch(step)?;
-            connection.pragma_update(None, "user_version", version)?;
-        }
-        Ok(())
-    })
 }

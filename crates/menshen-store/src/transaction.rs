@@ -1,27 +1,23 @@
 //! One transaction, at one moment, and the few ways in which the other modules query it.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use menshen_audit::Cipher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
+pub(crate) use crate::cell::Json;
+use crate::cell::{FromRow, Values};
+use crate::connection::Connection;
+
+const ENCRYPTED: &str = "encrypted:";
 
 pub struct Transaction<'a> {
-    connection: &'a Connection,
+    pub(crate) connection: &'a dyn Connection,
+    pub(crate) cipher: Option<&'a Cipher>,
     /// Since 1970. It is read once the transaction has begun, so that it agrees with the order of writes.
     pub now: Duration,
-}
-
-/// A column of JSON.
-pub(crate) struct Json<T>(pub T);
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(|error| FromSqlError::Other(error.into()))
-    }
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<String, Error> {
@@ -32,28 +28,7 @@ pub(crate) fn micros(length: Duration) -> i64 {
     length.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        if !self.connection.is_autocommit() {
-            let _ = self.connection.execute_batch("rollback");
-        }
-    }
-}
-
-impl<'a> Transaction<'a> {
-    pub(crate) fn run<T, E: From<Error>>(
-        connection: &'a Connection,
-        begin: &str,
-        work: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut transaction = Self { connection, now: Duration::ZERO };
-        transaction.execute(begin, [])?;
-        transaction.now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let result = work(&mut transaction)?;
-        transaction.execute("commit", [])?;
-        Ok(result)
-    }
-
+impl Transaction<'_> {
     pub fn seconds(&self) -> i64 {
         self.now.as_secs().cast_signed()
     }
@@ -68,42 +43,53 @@ impl<'a> Transaction<'a> {
     }
 
     /// Returns how many rows changed.
-    pub(crate) fn execute(&self, sql: &str, values: impl Params) -> Result<usize, Error> {
-        Ok(self.connection.prepare_cached(sql)?.execute(values)?)
+    pub(crate) fn execute(&self, sql: &str, values: impl Values) -> Result<usize, Error> {
+        Ok(self.connection.query(sql, &values.cells())?.1)
     }
 
-    pub(crate) fn row<R>(&self, sql: &str, values: impl Params) -> Result<Option<R>, Error>
-    where
-        R: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>,
-    {
-        Ok(self.connection.prepare_cached(sql)?.query_row(values, |row| R::try_from(row)).optional()?)
+    pub(crate) fn row<R: FromRow>(&self, sql: &str, values: impl Values) -> Result<Option<R>, Error> {
+        Ok(self.rows(sql, values)?.pop())
     }
 
-    pub(crate) fn rows<R>(&self, sql: &str, values: impl Params) -> Result<Vec<R>, Error>
-    where
-        R: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>,
-    {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_map(values, |row| R::try_from(row))?
-            .collect::<Result<_, _>>()?)
+    pub(crate) fn rows<R: FromRow>(&self, sql: &str, values: impl Values) -> Result<Vec<R>, Error> {
+        self.connection.query(sql, &values.cells())?.0.into_iter().map(R::from_row).collect()
     }
 
     /// For a query of one column of JSON.
     pub(crate) fn entry<T: DeserializeOwned>(
         &self,
         sql: &str,
-        values: impl Params,
+        values: impl Values,
     ) -> Result<Option<T>, Error> {
-        Ok(self.row(sql, values)?.map(|(Json(entry),)| entry))
+        Ok(self.entries(sql, values)?.pop())
     }
 
     pub(crate) fn entries<T: DeserializeOwned>(
         &self,
         sql: &str,
-        values: impl Params,
+        values: impl Values,
     ) -> Result<Vec<T>, Error> {
         Ok(self.rows(sql, values)?.into_iter().map(|(Json(entry),)| entry).collect())
+    }
+
+    /// JSON that quotes a call, which is encrypted if the store has a cipher. `owner` is its row's key.
+    pub(crate) fn private(&self, value: &impl Serialize, owner: &str) -> Result<String, Error> {
+        let Some(cipher) = self.cipher else { return json(value) };
+        Ok(format!("{ENCRYPTED}{}", cipher.encrypt(&json(value)?, owner).ok_or(Error::Encrypted)?))
+    }
+
+    /// For a query of such JSON and its owner.
+    pub(crate) fn private_entries<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        values: impl Values,
+    ) -> Result<Vec<T>, Error> {
+        let read = |(text, owner): (String, String)| {
+            let decrypted = text.strip_prefix(ENCRYPTED).map(|text| {
+                self.cipher.and_then(|cipher| cipher.decrypt(text, &owner)).ok_or(Error::Encrypted)
+            });
+            Ok(serde_json::from_str(&decrypted.transpose()?.unwrap_or(text))?)
+        };
+        self.rows(sql, values)?.into_iter().map(read).collect()
     }
 }

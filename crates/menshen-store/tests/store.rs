@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use menshen_policy::{Amount, Charge};
-use menshen_store::{Durability, Error, Reservation, Store};
+use menshen_store::{Durability, Error, Place, Reservation, Store};
 use tempfile::TempDir;
 
 fn charge(amount: i64, max: i64) -> Charge {
@@ -12,7 +12,7 @@ fn charge(amount: i64, max: i64) -> Charge {
 }
 
 fn store_in(folder: &TempDir) -> Store {
-    Store::at(folder.path().join("state/store.db"))
+    Store::at(Place::File(folder.path().join("state/store.db")), None)
 }
 
 #[test]

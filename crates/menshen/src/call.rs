@@ -52,13 +52,13 @@ pub struct Door {
     pub can_ask: bool,
     /// If Menshen says nothing, the host prompts by itself or runs the call in its own sandbox.
     pub guards_by_itself: bool,
-    /// An ask becomes a request in the store, which a person answers elsewhere.
-    pub has_inbox: bool,
+    /// Each ask waits in the store, and the record of a call that changes something is on disk before it runs.
+    pub is_network: bool,
 }
 
 impl Door {
-    pub const WITH_INBOX: Self =
-        Self { is_hook: false, can_ask: false, guards_by_itself: false, has_inbox: true };
+    pub const NETWORK: Self =
+        Self { is_hook: false, can_ask: false, guards_by_itself: false, is_network: true };
 }
 
 #[derive(Clone, Debug)]

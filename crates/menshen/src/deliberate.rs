@@ -107,17 +107,23 @@ impl Gate {
                 )));
             }
         };
-        let mut verdict = judge.decide(&places, caller, &described, effects, &[]);
-        // Grants are read only when they could matter.
-        if door.has_inbox && verdict.decision == Decision::Ask && verdict.grants().is_some() {
-            let grants = self.store().read(|store| store.grants(&party_of(caller))).map_err(Error::from)?;
-            verdict = judge.decide(&places, caller, &described, verdict.effects, &grants);
-        }
+        let decide = |caller: &Caller, effects| {
+            let verdict = judge.decide(&places, caller, &described, effects, &[]);
+            // Grants are read only when they could matter.
+            if verdict.decision != Decision::Ask || caller.session.is_none() || verdict.grants().is_none() {
+                return Ok(verdict);
+            }
+            let grants = self.store().read_if_any(|store| store.grants(&party_of(caller)))?;
+            Ok(if grants.is_empty() {
+                verdict
+            } else {
+                judge.decide(&places, caller, &described, verdict.effects, &grants)
+            })
+        };
+        let verdict = decide(caller, effects)?;
         let mut judgement = Judgement { is_routine: verdict.is_routine_ask(), lease, ..verdict.into() };
         if door.is_hook {
-            self.impose_modes(&mut judgement, caller, |caller, effects| {
-                judge.decide(&places, caller, &described, effects, &[])
-            })?;
+            self.impose_modes(&mut judgement, caller, decide)?;
         }
         Ok(Judgement { described: Some(described), ..judgement })
     }
@@ -133,8 +139,9 @@ impl Gate {
         let Some(tool) = call.tool.filter(|tool| !tool.facts.is_empty()) else { return Ok(None) };
         let input = Input { policy, tool, user: &caller.user, args: &call.args };
         let mut lease = None;
-        if will_act && !tool.work.only_reads() {
-            let taken = Lease::take(self.store(), Lease::subjects(&input), longest_call(tool), tool.timeout);
+        let subjects = if will_act && !tool.work.only_reads() { Lease::subjects(&input) } else { Vec::new() };
+        if !subjects.is_empty() {
+            let taken = Lease::take(self.store(), subjects, longest_call(tool), tool.timeout);
             lease = Some(
                 taken
                     .map_err(|error| error.to_string())?
@@ -158,10 +165,10 @@ impl Gate {
         &self,
         judgement: &mut Judgement,
         caller: &Caller,
-        decide: impl Fn(&Caller, Vec<Effect>) -> Verdict,
+        decide: impl Fn(&Caller, Vec<Effect>) -> Result<Verdict, Error>,
     ) -> Result<(), Error> {
         for mode in self.machine().state.modes_imposed_on(caller.session.as_deref())? {
-            let mut verdict = decide(&Caller { mode, ..caller.clone() }, judgement.verdict.effects.clone());
+            let mut verdict = decide(&Caller { mode, ..caller.clone() }, judgement.verdict.effects.clone())?;
             if verdict.decision != Decision::Allow && verdict.decision >= judgement.verdict.decision {
                 if verdict.decision > judgement.verdict.decision {
                     verdict.reason = format!("The user has run `menshen mode {mode}`. {}", verdict.reason);

@@ -31,8 +31,8 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("cannot find your home folder. Set HOME to an absolute path.")]
     NoHome,
-    #[error("MENSHEN_STORE is set, but this Menshen keeps its state only in a local folder. Unset it.")]
-    NoSuchStore,
+    #[error("{0}.")]
+    Setting(&'static str),
 }
 
 impl Error {

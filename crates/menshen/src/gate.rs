@@ -1,33 +1,30 @@
-//! The gate: identify, describe, gather, decide, record. Any failure on the way is a refusal.
+//! The gate's parts, its dry run, and the end of a call. `authorize.rs` has the way from a call to its answer.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
-use menshen_audit::{DecisionEntry, Entry, Log, Timestamp};
-use menshen_policy::{Caller, Decision, Ground, Layout, Places, Policy, Verdict};
+use menshen_audit::{Entry, Log, OutcomeEntry, Timestamp};
+use menshen_policy::{Caller, Event, Layout, Places, Policy, Verdict};
 use menshen_store::{Durability, Reservation, Store};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::access::Memory;
-use crate::deliberate::{Judgement, failure};
+use crate::deliberate::failure;
 use crate::disk::Disk;
+use crate::lifecycle::Queues;
 use crate::outlines::Outlines;
-use crate::record::{Subject, decision_entry};
-use crate::settle::{Asking, Settled, Settling, refuse_for};
+use crate::record::Subject;
+use crate::settle::refuse_for;
 use crate::snapshot::Snapshot;
 use crate::tools::Backends;
-use crate::{
-    Authorization, Call, Door, Error, Held, Identity, LoadedPolicy, Machine, Outcome, Permit, PolicyFiles,
-    Receipt,
-};
+use crate::{Call, Door, Error, Identity, LoadedPolicy, Machine, Outcome, PolicyFiles, Receipt, Who};
 
 /// It keeps to one version of the policy. A [`LiveGate`](crate::LiveGate) follows changes.
 pub struct Gate {
     shared: Arc<Shared>,
     /// Read when a call first needs it. A policy that is faulty refuses every call, on the record.
     policy: OnceLock<Result<LoadedPolicy, Error>>,
-    outlines: OnceLock<Outlines>,
+    pub(crate) outlines: OnceLock<Outlines>,
 }
 
 /// What outlasts a change of policy. None of it opens anything until it is used.
@@ -38,6 +35,7 @@ struct Shared {
     store: Arc<Store>,
     backends: Backends,
     memory: Memory,
+    queues: Queues,
 }
 
 impl Gate {
@@ -45,8 +43,15 @@ impl Gate {
     pub fn open(machine: Machine, start: &Path) -> Result<Self, Error> {
         let (layout, log, store) =
             (machine.layout(&Disk, start), machine.state.log()?, Arc::new(machine.state.store()));
-        let shared =
-            Shared { machine, layout, log, store, backends: Backends::default(), memory: Memory::default() };
+        let shared = Shared {
+            machine,
+            layout,
+            log,
+            store,
+            backends: Backends::default(),
+            memory: Memory::default(),
+            queues: Queues::default(),
+        };
         Ok(Self { shared: Arc::new(shared), policy: OnceLock::new(), outlines: OnceLock::new() })
     }
 
@@ -75,13 +80,21 @@ impl Gate {
         &self.shared.backends
     }
 
+    pub(crate) fn queues(&self) -> &Queues {
+        &self.shared.queues
+    }
+
     pub(crate) fn memory(&self) -> &Memory {
         &self.shared.memory
     }
 
     /// The policy's files as they are now, unchecked.
     pub fn policy_files(&self) -> Result<PolicyFiles, Error> {
-        PolicyFiles::find(self.machine(), self.layout())
+        PolicyFiles::find(
+            self.machine(),
+            self.layout(),
+            self.store().read_if_any(|store| self.holding().text(store))?,
+        )
     }
 
     pub fn policy(&self) -> Result<&LoadedPolicy, &Error> {
@@ -106,7 +119,10 @@ impl Gate {
 
     /// For many dry runs in a row. They all see the disk as it was when each path was first looked at.
     pub fn checker(&self, identity: &Identity, door: Door) -> impl Fn(&Call) -> Verdict {
-        let (caller, disk) = (self.identify(identity), self.snapshot());
+        let (caller, disk) = (
+            self.identify(identity, matches!(identity.who, Who::Local(_)) || door.is_network),
+            self.snapshot(),
+        );
         move |call| {
             let verdict =
                 self.judge(caller.as_ref().map_err(|stranger| &**stranger), call, door, &disk, false).verdict;
@@ -121,99 +137,12 @@ impl Gate {
         }
     }
 
-    pub fn authorize(&self, identity: &Identity, call: &Call, door: Door) -> Authorization {
-        let (started, disk, identified) = (Instant::now(), self.snapshot(), self.identify(identity));
-        let known = identified.as_ref().map_err(|stranger| &**stranger);
-        let Judgement { verdict, described, imposed, is_routine, lease } =
-            self.judge(known, call, door, &disk, !door.is_hook);
-        let caller = known.unwrap_or_else(|stranger| &stranger.caller);
-        let (subject, places) = (Subject::new(caller, call), self.places_on(&disk));
-
-        let is_left_to_host = match verdict.decision {
-            // An explicit allow could skip a dialog that is the tool's whole purpose.
-            _ if call.is_bookkeeping && verdict.effects.is_empty() => {
-                matches!(verdict.ground, Ground::NoEffects | Ground::AskAll)
-            }
-            Decision::Ask => is_routine && door.guards_by_itself,
-            Decision::Allow | Decision::Deny => false,
-        };
-        let asking = match () {
-            () if door.has_inbox => Asking::Inbox,
-            // The host's prompt reaches only the requester.
-            () if is_left_to_host || (door.can_ask && verdict.approvers().is_empty()) => Asking::Host,
-            () => Asking::NoOne,
-        };
-        let args = described.as_ref().map_or(&call.args, |described| &described.args);
-        let settling = Settling {
-            places: &places,
-            caller,
-            issuer: identity.issuer.as_ref(),
-            request_id: &subject.request_id,
-            tool: &call.tool,
-            args,
-            claim: call.claim.as_deref(),
-        };
-        let Settled { verdict, reservations, approval } = settling
-            .settle(self.store(), verdict, asking)
-            .unwrap_or_else(|error| failure(&error.to_string()).into());
-        let answer = match verdict.decision {
-            Decision::Deny => Some(Decision::Deny),
-            _ if is_left_to_host => None,
-            Decision::Ask if asking == Asking::NoOne => Some(Decision::Deny),
-            decision => Some(decision),
-        };
-
-        let entry = DecisionEntry {
-            check_us: started.elapsed().as_micros().try_into().unwrap_or(u64::MAX),
-            mode: imposed.unwrap_or(caller.mode).to_string(),
-            answer: (answer != Some(verdict.decision))
-                .then(|| answer.map_or("none", Decision::as_str).to_owned()),
-            approval: approval.as_ref().map(|(id, _)| id.clone()),
-            ..decision_entry(self.log(), &places, &subject, call, args, &verdict)
-        };
-        let (has_remedy, check_time) = (entry.remedy.is_some(), started.elapsed());
-        let held = |verdict, approval| Held {
-            request_id: subject.request_id.clone(),
-            verdict,
-            has_remedy,
-            approval,
-            check_time,
-        };
-        if let Err(error) = self.record_decision(entry) {
-            self.give_back(&reservations);
-            return Authorization::Refused(held(failure(&error.brief()), None));
-        }
-        match answer {
-            None => Authorization::Deferred,
-            Some(Decision::Deny) => Authorization::Refused(held(verdict, approval)),
-            Some(Decision::Ask) => Authorization::Ask(held(verdict, approval)),
-            Some(Decision::Allow) => {
-                let filter =
-                    described.as_ref().and_then(|call| call.tool).map(|tool| Arc::clone(&tool.filter));
-                let receipt =
-                    Receipt { subject, granted: Instant::now(), filter, lease: lease.map(Box::new) };
-                let args = described
-                    .map(|call| call.args)
-                    .filter(|_| !door.is_hook)
-                    .unwrap_or_default()
-                    .into_owned();
-                Authorization::Permit(Box::new(Permit { receipt, verdict, args, reservations, check_time }))
-            }
-        }
-    }
-
-    fn record_decision(&self, entry: DecisionEntry) -> Result<(), Error> {
-        self.outlines.get().into_iter().for_each(Outlines::save);
-        let loaded = self.policy().ok();
-        loaded.map_or(Ok(()), |loaded| loaded.bring_into_effect(self))?;
-        let policy_hash = loaded.map(|loaded| loaded.hash.clone()).unwrap_or_default();
-        Ok(self.log().append(&Entry::Decision(DecisionEntry { policy_hash, ..entry }))?)
-    }
-
     /// If this fails, the amounts stay counted, which is the safe side.
     pub(crate) fn give_back<'r>(&self, reservations: impl IntoIterator<Item = &'r Reservation>) {
         for reservation in reservations {
-            let _ = self.store().write(Durability::Crash, |store| store.give_back(reservation));
+            let _ = self
+                .store()
+                .write_on(&[&reservation.counter], Durability::Crash, |store| store.give_back(reservation));
         }
     }
 
@@ -224,14 +153,16 @@ impl Gate {
             true => receipt.filtered(outcome.result),
             false => receipt.filtered_error(outcome.result).into(),
         };
-        receipt.record(
-            self.log(),
-            if outcome.is_success { "success" } else { "failure" },
-            &shown,
-            outcome.duration_ms,
-            None,
-        )?;
+        let ending = if outcome.is_success { "success" } else { "failure" };
+        self.record_outcome(receipt.outcome(self.log(), ending, &shown, outcome.duration_ms, None))?;
         Ok(shown)
+    }
+
+    pub(crate) fn record_outcome(&self, outcome: OutcomeEntry) -> Result<(), Error> {
+        let (tool, entry) = (outcome.tool.clone(), Entry::Outcome(outcome));
+        self.record(&entry, false)?;
+        self.notify(Event::After, Some(&tool), || json!(entry));
+        Ok(())
     }
 
     /// Records the outcome of a call that a host ran, and that another process judged. One that was never judged is
@@ -242,23 +173,19 @@ impl Gate {
             .as_ref()
             .and_then(|record| Timestamp::now().duration_since(record.time).as_millis().try_into().ok());
         let subject = decided.and_then(|record| record.into_decision()).map_or_else(
-            || Subject::new(&self.identify(identity).unwrap_or_else(|stranger| stranger.caller), call),
+            || Subject::new(&self.identify(identity, false).unwrap_or_else(|stranger| stranger.caller), call),
             Subject::from,
         );
         let ending = if outcome.is_success { "success" } else { "failure" };
-        Ok(self.log().append(&Entry::Outcome(subject.outcome(
-            ending,
-            outcome.result,
-            outcome.duration_ms.or(elapsed),
-        )))?)
+        self.record_outcome(subject.outcome(ending, outcome.result, outcome.duration_ms.or(elapsed)))
     }
 
-    /// Who an identity stands for now.
+    /// Who an identity stands for now, unless they can do nothing.
     pub fn caller(&self, identity: &Identity) -> Option<Caller> {
-        self.identify(identity).ok()
+        self.identify(identity, true).ok()
     }
 
-    fn snapshot(&self) -> Snapshot<'_> {
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
         // Which names are notable depends on the policy.
         let policy = self.policy().map_or("", |loaded| &loaded.hash);
         Snapshot::new(self.outlines.get_or_init(|| {

@@ -7,16 +7,33 @@ use menshen_store::Account;
 
 use crate::deliberate::failure;
 use crate::machine::os_user;
+use crate::settle::party_of;
 use crate::{Gate, Identity, Who};
 
-/// Someone whose calls are all refused. They have a name for the record, and no role.
+/// Someone whose calls are all refused. They have a name for the record.
 pub(crate) struct Stranger {
     pub caller: Caller,
     pub verdict: Verdict,
 }
 
 impl Gate {
-    pub(crate) fn identify(&self, identity: &Identity) -> Result<Caller, Box<Stranger>> {
+    /// With `minds_freezes`, someone who is frozen is a stranger too.
+    pub(crate) fn identify(&self, identity: &Identity, minds_freezes: bool) -> Result<Caller, Box<Stranger>> {
+        let caller = self.look_up(identity)?;
+        let verdict = match minds_freezes
+            .then(|| self.store().read_if_any(|store| store.is_frozen(&party_of(&caller))))
+        {
+            None | Some(Ok(false)) => return Ok(caller),
+            Some(Ok(true)) => Verdict::refusal(
+                Ground::Frozen,
+                "These calls are frozen until an admin lifts that. Stop, and tell the user.".to_owned(),
+            ),
+            Some(Err(error)) => failure(&error.to_string()),
+        };
+        Err(Box::new(Stranger { caller, verdict }))
+    }
+
+    fn look_up(&self, identity: &Identity) -> Result<Caller, Box<Stranger>> {
         let Identity { who, agent, session, mode, .. } = identity;
         let caller = |user| Caller { user, agent: agent.clone(), session: session.clone(), mode: *mode };
         let stranger =
@@ -30,9 +47,8 @@ impl Gate {
             }
         };
         let name = named.unwrap_or_else(os_user);
-        let account =
-            self.store().exists().then(|| self.store().read(|store| store.account(&name))).transpose();
-        match account.map(|account| self.local_user(&name, account.flatten())) {
+        let account = self.store().read_if_any(|store| store.account(&name));
+        match account.map(|account| self.local_user(&name, account)) {
             Ok(Some(user)) => Ok(caller(user)),
             Ok(None) => {
                 let reason = format!(
@@ -45,15 +61,12 @@ impl Gate {
         }
     }
 
-    /// The OS user who owns the state is an admin, unless an account has or had that name.
+    /// The OS user who owns a SQLite store is an admin, unless an account has or had that name.
     pub(crate) fn local_user(&self, name: &str, account: Option<Account>) -> Option<User> {
         match account {
             Some(account) => account.person.into_user(),
-            None => (name == os_user() && self.machine().state.is_own()).then(|| User {
-                id: name.to_owned(),
-                roles: vec![ADMIN.to_owned()],
-                ..User::default()
-            }),
+            None => (name == os_user() && self.machine().state.is_own() && !self.store().is_shared())
+                .then(|| User { id: name.to_owned(), roles: vec![ADMIN.to_owned()], ..User::default() }),
         }
     }
 }

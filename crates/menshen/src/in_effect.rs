@@ -1,11 +1,10 @@
 //! Brings a policy into effect by one path: check, test, keep, record. Its compiled form is then cached, so that path
 //! is taken once for each change.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use menshen_policy::{CODING, Layout, Policy};
+use menshen_policy::{Layout, Policy};
 use serde_json::json;
 
 use crate::machine::text_of;
@@ -15,7 +14,7 @@ use crate::{Error, Gate, Machine, PolicyFiles, cache};
 pub struct LoadedPolicy {
     pub policy: Policy,
     pub hash: String,
-    files: PolicyFiles,
+    pub files: PolicyFiles,
     cache_file: PathBuf,
     /// Set once this version is kept and recorded.
     is_in_effect: OnceLock<()>,
@@ -39,16 +38,11 @@ impl LoadedPolicy {
             return Ok(());
         }
         let (state, root) = (&gate.machine().state, gate.layout().root.as_str());
-        let (main, workspace) = (&self.files.main, self.files.workspace.as_ref());
-        let _lock = state.lock_policy()?;
-        let kept = state.folder().join(format!("policies/{}.json", self.hash));
-        if !fs::exists(&kept).unwrap_or(false) {
-            let workspace = workspace.map(|file| json!({ "path": text_of(&file.path), "text": file.text, "trusted": self.files.is_workspace_trusted }));
-            let main = json!({ "path": text_of(&main.path), "text": self.files.main_text() });
-            state.write_json(
-                &kept,
-                &json!({ "v": 1, "coding": CODING.text, "main": main, "workspace": workspace }),
-            )?;
+        let (main, _lock) = (&self.files.main, state.lock_policy()?);
+        gate.keep_version(&self.files)?;
+        // Otherwise saving the file would be a way round the second person.
+        if !self.files.is_held && !self.policy.change_approvers.is_empty() {
+            gate.hold_policy(&self.files)?;
         }
         let key = format!("{} in {root}", text_of(&main.path));
         let previous = state.policy_in_effect(&key)?;

@@ -32,7 +32,9 @@ impl Lease {
         patience: Duration,
     ) -> Result<Option<Self>, Error> {
         let (holder, started, mut pause) = (menshen_audit::new_request_id(), Instant::now(), FIRST_PAUSE);
-        while !store.write(Durability::Crash, |store| store.lease(&subjects, &holder, length))? {
+        while !store
+            .write_on(&names(&subjects), Durability::Crash, |store| store.lease(&subjects, &holder, length))?
+        {
             if started.elapsed() > patience {
                 return Ok(None);
             }
@@ -64,6 +66,10 @@ impl Lease {
     }
 }
 
+fn names(subjects: &[String]) -> Vec<&str> {
+    subjects.iter().map(String::as_str).collect()
+}
+
 /// A database may take "2.0" and "+2" for 2, and "{AB-12}" for "ab12".
 fn loosely(value: &Value) -> String {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
@@ -81,6 +87,8 @@ fn loosely(value: &Value) -> String {
 impl Drop for Lease {
     fn drop(&mut self) {
         // If this fails, the lease runs out by itself.
-        let _ = self.store.write(Durability::Crash, |store| store.release(&self.subjects, &self.holder));
+        let _ = self.store.write_on(&names(&self.subjects), Durability::Crash, |store| {
+            store.release(&self.subjects, &self.holder)
+        });
     }
 }

@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use menshen_store::Store;
 use serde_json::json;
 
+use crate::policy_history::Holding;
 use crate::{Error, Gate};
 
 /// A file counts once it has stood still this long: an editor may be halfway through it, and a second change within
@@ -18,10 +20,10 @@ const QUIET: Duration = Duration::from_millis(25);
 const QUIET_IF_COARSE: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The cause may lie outside the files, as with a full disk.
-const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(5);
+const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(2);
 
-/// Each file's inode, size and `ctime`, which no program can set.
-type Stamp = [Option<(u64, u64, i64, i64)>; 3];
+/// Each file's inode, size and `ctime`, which no program can set, and the version in a shared store.
+type Stamp = ([Option<(u64, u64, i64, i64)>; 3], Option<String>);
 
 struct Current {
     stamp: Stamp,
@@ -33,6 +35,7 @@ struct Current {
 pub struct LiveGate {
     /// The main policy, the workspace's, and the trust in that.
     files: [PathBuf; 3],
+    store: Arc<Store>,
     current: RwLock<Current>,
     reloading: Mutex<()>,
     /// Told the new hash, or why a change was refused.
@@ -45,23 +48,37 @@ impl LiveGate {
         let workspace = gate.workspace_policy_path();
         let trust = gate.machine().state.trust_file(&workspace);
         let files = [gate.machine().policy_path().to_owned(), workspace, trust];
-        let stamp = settled_stamp(&files);
-        let current = Current { stamp, gate: load(gate)?, refused: None };
-        Ok(Self { files, current: RwLock::new(current), reloading: Mutex::new(()), on_change })
+        let store = Arc::clone(gate.store());
+        // The first replica's file is where a shared store gets its policy.
+        if let (true, Ok(loaded)) = (store.is_shared(), gate.policy())
+            && loaded.files.main.text.is_some()
+        {
+            gate.hold_policy(&loaded.files)?;
+        }
+        let (stamp, gate) = (settled_stamp(&files, &store)?, load(gate)?);
+        let current = Current { stamp, refused: ignored_file(&gate), gate };
+        Ok(Self { files, store, current: RwLock::new(current), reloading: Mutex::new(()), on_change })
+    }
+
+    /// The gate that was last in use, for work that no policy decides.
+    pub fn last(&self) -> Arc<Gate> {
+        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner).gate)
     }
 
     /// The gate to use now, unless the policy has to be read first.
-    pub fn unchanged(&self) -> Option<Arc<Gate>> {
-        let stamp = stamp(&self.files);
+    pub fn unchanged(&self) -> Result<Option<Arc<Gate>>, Error> {
+        let stamp = stamp(&self.files, &self.store)?;
         let current = self.current.read().unwrap_or_else(PoisonError::into_inner);
-        (current.stamp == stamp).then(|| Arc::clone(&current.gate))
+        Ok((current.stamp == stamp).then(|| Arc::clone(&current.gate)))
     }
 
-    pub fn current(&self) -> Arc<Gate> {
-        self.unchanged().unwrap_or_else(|| {
-            let _alone = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
-            self.unchanged().unwrap_or_else(|| self.reload())
-        })
+    /// Fails if a shared store cannot say which policy is in effect.
+    pub fn current(&self) -> Result<Arc<Gate>, Error> {
+        if let Some(gate) = self.unchanged()? {
+            return Ok(gate);
+        }
+        let _alone = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
+        self.unchanged()?.map_or_else(|| self.reload(), Ok)
     }
 
     /// Why the policy's files, as last seen, are not in effect.
@@ -75,28 +92,32 @@ impl LiveGate {
     }
 
     /// To be called now and then. It takes up a change before a call has to wait for it.
-    pub fn refresh(&self) {
-        self.current();
+    pub fn refresh(&self) -> Result<Arc<Gate>, Error> {
+        let gate = self.current()?;
         let _alone = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
         let current = self.current.read().unwrap_or_else(PoisonError::into_inner);
         let is_due = current.refused.as_ref().is_some_and(|(_, when)| when.elapsed() > RETRY_REFUSED_AFTER);
         drop(current);
-        if is_due {
-            self.reload();
-        }
+        if is_due { self.reload() } else { Ok(gate) }
     }
 
-    fn reload(&self) -> Arc<Gate> {
-        let old = Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner).gate);
-        let stamp = settled_stamp(&self.files);
+    fn reload(&self) -> Result<Arc<Gate>, Error> {
+        let (old, stamp) = (self.last(), settled_stamp(&self.files, &self.store)?);
         let hash = |gate: &Gate| gate.policy().map(|loaded| loaded.hash.clone()).unwrap_or_default();
         let (gate, refused) = match load(&old) {
             Ok(gate) => {
                 if hash(&gate) != hash(&old) {
                     (self.on_change)(Ok(&hash(&gate)));
                 }
-                (gate, None)
+                let refused = ignored_file(&gate);
+                refused
+                    .iter()
+                    .filter(|_| self.refused().is_none())
+                    .for_each(|(why, _)| (self.on_change)(Err(why)));
+                (gate, refused)
             }
+            // What is not known to be faulty may be a revocation, so no call is judged without it.
+            Err(error) if !matches!(error, Error::Unsound(_)) => return Err(error),
             Err(error) => {
                 let why = error.to_string();
                 if self.refused().as_ref() != Some(&why) {
@@ -109,31 +130,45 @@ impl LiveGate {
         };
         *self.current.write().unwrap_or_else(PoisonError::into_inner) =
             Current { stamp, gate: Arc::clone(&gate), refused };
-        gate
+        Ok(gate)
     }
 }
 
 /// Check, test, record. The swap is the caller's.
 fn load(from: &Gate) -> Result<Arc<Gate>, Error> {
     let gate = from.renewed();
-    gate.policy().map_err(|error| Error::Unsound(error.to_string()))?.bring_into_effect(&gate)?;
+    let unusable = |error: &Error| match error {
+        Error::Store(cause) => menshen_store::Error::Postgres(cause.to_string()).into(),
+        _ => Error::Unsound(error.to_string()),
+    };
+    gate.policy().map_err(unusable)?.bring_into_effect(&gate)?;
     Ok(Arc::new(gate))
 }
 
-fn stamp(files: &[PathBuf; 3]) -> Stamp {
-    files.each_ref().map(|path| {
-        fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+/// With a shared store, a replica's file is expected to fall behind.
+fn ignored_file(gate: &Gate) -> Option<(String, Instant)> {
+    let is_ignored =
+        gate.policy().is_ok_and(|loaded| loaded.files.is_file_ignored) && !gate.store().is_shared();
+    is_ignored.then(|| {
+        ("its changes need a second person. Run `menshen policy apply FILE`.".to_owned(), Instant::now())
     })
 }
 
-fn settled_stamp(files: &[PathBuf; 3]) -> Stamp {
-    let (started, mut last) = (Instant::now(), stamp(files));
+fn stamp(files: &[PathBuf; 3], store: &Store) -> Result<Stamp, Error> {
+    let of_file =
+        |path| fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+    let held = store.is_shared().then(|| store.read(|store| Holding::shared().version(store))).transpose()?;
+    Ok((files.each_ref().map(of_file), held.flatten()))
+}
+
+fn settled_stamp(files: &[PathBuf; 3], store: &Store) -> Result<Stamp, Error> {
+    let (started, mut last) = (Instant::now(), stamp(files, store)?);
     loop {
-        let is_coarse = last.iter().flatten().any(|(.., nanoseconds)| *nanoseconds == 0);
+        let is_coarse = last.0.iter().flatten().any(|(.., nanoseconds)| *nanoseconds == 0);
         thread::sleep(if is_coarse { QUIET_IF_COARSE } else { QUIET });
-        let now = stamp(files);
+        let now = stamp(files, store)?;
         if now == last || started.elapsed() > LONGEST_WAIT {
-            return now;
+            return Ok(now);
         }
         last = now;
     }

@@ -6,6 +6,8 @@ use std::{env, fs};
 
 use menshen_policy::{Files, Layout, ResolvedPath};
 
+use menshen_store::postgres::is_url;
+
 use crate::{Error, State};
 
 /// Variables that move a host's folder: its usual name, and where it then lies under the variable's value.
@@ -38,14 +40,12 @@ pub(crate) fn text_of(path: &Path) -> String {
 impl Machine {
     pub fn from_environment(policy: Option<&Path>) -> Result<Self, Error> {
         let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(Error::NoHome)?;
-        if env::var_os("MENSHEN_STORE").is_some_and(|store| !store.is_empty()) {
-            return Err(Error::NoSuchStore);
-        }
         let usual_state =
             if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
         let under = |variable, usual| path_in(variable).unwrap_or_else(|| home.join(usual)).join("menshen");
         Ok(Self {
-            state: State::at(path_in("MENSHEN_HOME").unwrap_or_else(|| under("XDG_STATE_HOME", usual_state))),
+            state: State::at(path_in("MENSHEN_HOME").unwrap_or_else(|| under("XDG_STATE_HOME", usual_state)))
+                .placed_by_environment()?,
             default_policy: under("XDG_CONFIG_HOME", ".config").join("menshen.toml"),
             named_policy: policy
                 .and_then(|path| std::path::absolute(path).ok())
@@ -76,6 +76,8 @@ impl Machine {
         let moved = MOVED_FILES.into_iter().filter_map(path_in);
         let own =
             self.default_policy.parent().map(Path::to_owned).into_iter().chain(self.named_policy.clone());
+        // A log that lies outside the state is no more for an agent to change.
+        let own = own.chain(self.state.audit.clone().filter(|place| !is_url(place)).map(PathBuf::from));
         layout.protected.extend(own.chain(env::current_exe()).chain(moved).map(|path| text_of(&path)));
         layout
     }

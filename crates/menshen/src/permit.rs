@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use menshen_audit::{Entry, Log, OutcomeEntry};
+use menshen_audit::{Log, OutcomeEntry};
 use menshen_policy::{ResultFilter, Verdict};
 use menshen_store::{Reservation, Status};
 use serde_json::{Map, Value};
 
 use crate::lease::Lease;
 use crate::record::Subject;
-use crate::{Error, Refusal, results};
+use crate::{Refusal, results};
 
 #[derive(Debug)]
 #[must_use]
@@ -102,22 +102,23 @@ impl Receipt {
         results::filtered_error(self.filter.as_deref().unwrap_or(&ResultFilter::default()), said)
     }
 
-    pub(crate) fn record(
+    /// This ends its lease.
+    pub(crate) fn outcome(
         self,
         log: &Log,
         ending: &str,
         shown: &Value,
         duration_ms: Option<u64>,
         error: Option<String>,
-    ) -> Result<(), Error> {
+    ) -> OutcomeEntry {
         let (redactor, duration_ms) =
             (log.redactor(&|_| false), duration_ms.or(self.age().as_millis().try_into().ok()));
         let is_kept = self.filter.as_ref().is_some_and(|filter| filter.is_sensitive) && !shown.is_null();
-        Ok(log.append(&Entry::Outcome(OutcomeEntry {
+        OutcomeEntry {
             data: is_kept.then(|| redactor.value(shown)),
             error: error.map(|error| redactor.text(&error).into_owned()),
             ..self.subject.outcome(ending, shown, duration_ms)
-        }))?)
+        }
     }
 }
 
@@ -130,5 +131,7 @@ pub struct Held {
     pub has_remedy: bool,
     /// The id of the request for approval, and how it stands.
     pub approval: Option<(String, Status)>,
+    /// This refusal was one too many.
+    pub raised_alert: bool,
     pub check_time: Duration,
 }

@@ -22,7 +22,7 @@ pub struct PolicyFile {
 }
 
 impl PolicyFile {
-    fn read(path: &Path) -> Result<Self, Error> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
         let to_text = |bytes| {
             String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8. Save it as UTF-8."))
         };
@@ -45,21 +45,43 @@ pub struct PolicyFiles {
     /// The `menshen.toml` at the workspace's root, if there is one and it is not the main policy.
     pub workspace: Option<PolicyFile>,
     pub is_workspace_trusted: bool,
+    /// The main policy is the store's copy, and not its file.
+    pub is_held: bool,
+    /// Its file then says something else, which does not count.
+    pub is_file_ignored: bool,
 }
 
 impl PolicyFiles {
-    pub(crate) fn find(machine: &Machine, layout: &Layout) -> Result<Self, Error> {
-        let main = PolicyFile::read(machine.policy_path())?;
+    pub fn alone(main: PolicyFile) -> Self {
+        Self { main, workspace: None, is_workspace_trusted: false, is_held: false, is_file_ignored: false }
+    }
+
+    /// `held` is the main policy's text, if the store has it.
+    pub(crate) fn find(machine: &Machine, layout: &Layout, held: Option<String>) -> Result<Self, Error> {
+        let (path, file) = (machine.policy_path(), PolicyFile::read(machine.policy_path()));
+        let found = match held {
+            None => Self::alone(file?),
+            Some(held) => {
+                let saved = file.ok().and_then(|file| file.text);
+                let is_file_ignored = saved.is_some_and(|saved| saved.trim_start_matches('\u{feff}') != held);
+                Self {
+                    is_held: true,
+                    is_file_ignored,
+                    ..Self::alone(PolicyFile { path: path.to_owned(), text: Some(held) })
+                }
+            }
+        };
+        let main = &found.main;
         if main.text.is_none() && machine.named_policy.is_some() {
             return Err(cannot("read the policy", &main.path)(io::Error::other("there is no such file")));
         }
         let workspace = PolicyFile::read(&Path::new(layout.root.as_str()).join("menshen.toml"))?;
         let is_main = || {
-            main.text == workspace.text
+            (found.is_held || main.text == workspace.text)
                 && fs::canonicalize(&main.path).ok() == fs::canonicalize(&workspace.path).ok()
         };
         if workspace.text.is_none() || is_main() {
-            return Ok(Self { main, workspace: None, is_workspace_trusted: false });
+            return Ok(found);
         }
         // Errors quote the file, and a repository can link this name to any of the user's.
         if workspace.path.is_symlink()
@@ -71,7 +93,7 @@ impl PolicyFiles {
             )));
         }
         let is_workspace_trusted = machine.state.trusted(&workspace.path)? == workspace.hash();
-        Ok(Self { main, workspace: Some(workspace), is_workspace_trusted })
+        Ok(Self { workspace: Some(workspace), is_workspace_trusted, ..found })
     }
 
     pub fn main_text(&self) -> &str {

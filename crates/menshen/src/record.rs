@@ -1,7 +1,9 @@
 //! Verdicts and outcomes as audit records, with their secrets removed.
 
 use menshen_audit::{DecisionEntry, Log, OutcomeEntry, Redactor, ResultSummary};
-use menshen_policy::{Caller, Decision, Effect, Permission, Place, Places, Remedy, Risk, Target, Verdict};
+use menshen_policy::{
+    Caller, Decision, Effect, Permission, Place, Places, Policy, Remedy, Risk, Target, Verdict,
+};
 use serde_json::{Map, Value, json};
 
 use crate::Call;
@@ -104,6 +106,22 @@ pub(crate) fn decision_entry(
             .map(|remedies| json!(remedies)),
         ..DecisionEntry::default()
     }
+}
+
+/// Of facts or attributes, only the fields that the policy's expressions name: the rest decided nothing.
+pub(crate) fn named_fields(log: &Log, policy: &Policy, fields: &Map<String, Value>) -> Option<Value> {
+    fn keep(value: &Value, policy: &Policy) -> Value {
+        match value {
+            Value::Array(items) => items.iter().map(|item| keep(item, policy)).collect(),
+            Value::Object(fields) => keep_of(fields, policy),
+            plain => plain.clone(),
+        }
+    }
+    fn keep_of(fields: &Map<String, Value>, policy: &Policy) -> Value {
+        let named = fields.iter().filter(|(name, _)| policy.named_fields.contains(*name));
+        named.map(|(name, field)| (name.clone(), keep(field, policy))).collect()
+    }
+    (!fields.is_empty()).then(|| log.redactor(&|_| false).value(&keep_of(fields, policy)))
 }
 
 fn effects(redactor: &Redactor, verdict: &Verdict) -> Vec<Value> {

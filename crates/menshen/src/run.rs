@@ -61,7 +61,7 @@ impl Gate {
         let keyed = key.zip(usable.as_ref().filter(|(_, tool, _)| !tool.work.only_reads()));
         let keyed = keyed.map(|(key, (_, tool, caller))| self.claim(key, caller, call, tool));
         let is_not_ours = usable.as_ref().is_some_and(|(_, tool, _)| tool.run.is_none())
-            && self.check(identity, call, Door::WITH_INBOX).decision != Decision::Deny;
+            && self.check(identity, call, Door::NETWORK).decision != Decision::Deny;
         let refused_for = |fault: &str| Some(Call { fault: Some(fault.to_owned()), ..call.clone() });
         let (claim, faulty) = match keyed.transpose().map_err(failed)? {
             _ if is_not_ours => {
@@ -74,7 +74,7 @@ impl Gate {
             Some(Keyed::Free(claim)) => (Some(claim), None),
             None => (None, None),
         };
-        let authorization = self.authorize(identity, faulty.as_ref().unwrap_or(call), Door::WITH_INBOX);
+        let authorization = self.authorize(identity, faulty.as_ref().unwrap_or(call), Door::NETWORK);
         observe(Step::Decided(&authorization));
         let permit = authorization.into_permit()?;
         let request_id = permit.request_id().to_owned();
@@ -115,7 +115,7 @@ impl Gate {
         let (answer, ran, recorded) = match output {
             Ok(output) => {
                 let data = receipt.filtered(output.data);
-                let recorded = receipt.record(self.log(), "success", &data, None, None);
+                let recorded = self.record_outcome(receipt.outcome(self.log(), "success", &data, None, None));
                 (Ok(Success { request_id, data, changed: output.changed }), Ran::Maybe, recorded)
             }
             Err(failure) => {
@@ -124,13 +124,13 @@ impl Gate {
                 self.give_back(reservations.iter().filter(|reservation| is_unspent(reservation.is_sum)));
                 let ending = if failure.error_type == ErrorType::Timeout { "timeout" } else { "failure" };
                 let said = failure.said.clone().and_then(|said| receipt.filtered_error(*said));
-                let recorded = receipt.record(
+                let recorded = self.record_outcome(receipt.outcome(
                     self.log(),
                     ending,
                     &Value::Null,
                     None,
                     Some([failure.in_full(), said.clone().unwrap_or_default()].join(" ")),
-                );
+                ));
                 (
                     Err(Refusal::of_call(request_id, failure.error_type, explain(&failure, said, tool))),
                     failure.ran,
@@ -185,7 +185,7 @@ impl Gate {
         }
         let subject = Subject { request_id: reply.request_id, ..Subject::new(caller, call) };
         let data = answer.as_ref().map_or(&Value::Null, |success| &success.data);
-        self.log().append(&Entry::Outcome(subject.outcome("replayed", data, None)))?;
+        self.record(&Entry::Outcome(subject.outcome("replayed", data, None)), false)?;
         Ok(Keyed::Answered(answer))
     }
 
@@ -200,7 +200,9 @@ impl Gate {
                 .clone(),
             body: json!([standing, answer]).to_string(),
         });
-        Ok(self.store().write(Durability::PowerCut, |store| store.set_reply(key, reply.as_ref()))?)
+        Ok(self
+            .store()
+            .write_on(&[key], Durability::PowerCut, |store| store.set_reply(key, reply.as_ref()))?)
     }
 }
 

@@ -5,11 +5,14 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fmt};
 
-use menshen_audit::Log;
-use menshen_policy::Mode;
-use menshen_store::Store;
+use menshen_audit::{Cipher, Log};
+use menshen_policy::{Mode, OWN_SECRET_VARIABLES};
+use menshen_store::postgres::is_url;
+use menshen_store::{DatabaseLog, Place, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -21,9 +24,20 @@ const VERSION: u32 = 1;
 /// Sessions and caches that are older than this are dropped.
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct State {
     folder: PathBuf,
+    store: Place,
+    /// A folder or a URL, where the log has a place of its own.
+    pub(crate) audit: Option<String>,
+    pub(crate) cipher: Option<Cipher>,
+}
+
+/// A URL may hold a password.
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("State").field(&self.folder).finish()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,19 +58,44 @@ pub(crate) fn hash_of(parts: &[&[u8]]) -> String {
 
 impl State {
     pub fn at(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { store: Place::File(folder.join("store.db")), folder, audit: None, cipher: None }
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
+    /// Follows `MENSHEN_STORE`, `MENSHEN_AUDIT` and `MENSHEN_AUDIT_KEY`.
+    pub fn placed_by_environment(self) -> Result<Self, Error> {
+        let [store, audit, key] =
+            OWN_SECRET_VARIABLES.map(|name| env::var(name).ok().filter(|value| !value.is_empty()));
+        if store.as_ref().is_some_and(|url| !is_url(url)) {
+            return Err(Error::Setting("MENSHEN_STORE must start with postgres://. For SQLite, unset it"));
+        }
+        if audit.as_ref().is_some_and(|place| !is_url(place) && !place.starts_with('/')) {
+            return Err(Error::Setting("MENSHEN_AUDIT must be an absolute path, or start with postgres://"));
+        }
+        let faulty = Error::Setting(
+            "MENSHEN_AUDIT_KEY must be 64 hex digits, or several such keys with commas between",
+        );
+        let cipher = key.map(|keys| Cipher::from_keys(&keys).ok_or(faulty)).transpose()?;
+        Ok(Self { store: store.map_or(self.store, Place::Postgres), audit, cipher, ..self })
+    }
+
     pub fn log(&self) -> Result<Log, Error> {
-        Ok(Log::open(&self.folder.join("audit"))?)
+        let own = self.folder.join("audit");
+        let log = match (&self.audit, &self.store) {
+            (Some(folder), _) if !is_url(folder) => Log::open(Path::new(folder))?,
+            (Some(url), _) | (None, Place::Postgres(url)) => {
+                Log::open(&own)?.in_database(Arc::new(DatabaseLog::at(url)))
+            }
+            (None, Place::File(_)) => Log::open(&own)?,
+        };
+        Ok(log.with_cipher(self.cipher.clone()))
     }
 
     pub(crate) fn store(&self) -> Store {
-        Store::at(self.folder.join("store.db"))
+        Store::at(self.store.clone(), self.cipher.clone())
     }
 
     /// A folder that is not there yet will be the user's.

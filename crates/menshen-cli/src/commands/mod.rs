@@ -1,16 +1,22 @@
 //! The commands that people run, one to a module.
 
 pub mod allow;
+pub mod approvals;
 pub mod audit;
 pub mod check;
 mod explain;
+pub mod freeze;
+pub mod grants;
 pub mod init;
 pub mod key;
 mod matrix;
 pub mod mode;
 pub mod policy;
+mod policy_changes;
 pub mod role;
 pub mod serve;
 pub mod session;
+pub mod store;
+pub mod suggest;
 pub mod trust;
 pub mod user;

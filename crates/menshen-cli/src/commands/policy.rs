@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 use menshen::policy::{CODING, Document, Risk, Source};
-use menshen::{Error, Gate, PolicyFiles};
+use menshen::{Error, Gate, PolicyFile, PolicyFiles};
 
 use crate::output::{complain, counted, say};
 
@@ -33,6 +33,8 @@ pub enum Command {
         /// low, medium, high or critical
         risk: Risk,
     },
+    #[command(flatten)]
+    Change(super::policy_changes::Command),
     /// Print a JSON Schema of menshen.toml, for editors
     Schema,
 }
@@ -51,13 +53,19 @@ pub fn run(gate: &Gate, command: &Command) -> Result<ExitCode> {
             gate.local_admin().set_risk(subject, *risk)?;
             say(format!("The risk of {subject} is {risk}."));
         }
+        Command::Change(command) => return super::policy_changes::run(gate, command),
         Command::Check | Command::Test | Command::Show => return examine(gate, command),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn examine(gate: &Gate, command: &Command) -> Result<ExitCode> {
-    let files = gate.policy_files()?;
+    let mut files = gate.policy_files()?;
+    // Whoever checks or tests a file that they have edited means that file.
+    let is_of_file = files.is_file_ignored && !matches!(command, Command::Show);
+    if is_of_file {
+        (files.main, files.is_held) = (PolicyFile::read(&files.main.path)?, false);
+    }
     let (policy, passed) = match (command, files.check(&gate.machine().home)) {
         (Command::Test, Err(failed @ Error::FailedTests(_))) => {
             complain(&failed.into());
@@ -78,6 +86,12 @@ fn examine(gate: &Gate, command: &Command) -> Result<ExitCode> {
                 (counted(policy.tool_names().count(), "tool"), counted(policy.rules().count(), "rule"));
             say(format!("{} is sound: {tools}, {rules}, {}.", origin(&files), counted(passed, "test")));
             policy.notes.iter().for_each(say);
+            if files.is_file_ignored {
+                say(format!(
+                    "The store holds another policy. {} counts only after `menshen policy apply`.",
+                    files.main.path.display()
+                ));
+            }
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -99,20 +113,24 @@ fn untested_tools(files: &PolicyFiles) -> Result<Vec<String>> {
 }
 
 fn origin(files: &PolicyFiles) -> String {
-    let main = files
-        .main
-        .text
-        .as_ref()
-        .map_or_else(|| "The built-in policy".to_owned(), |_| files.main.path.display().to_string());
+    let main = files.main.text.as_ref().map_or_else(
+        || "The built-in policy".to_owned(),
+        |_| {
+            if files.is_held {
+                "The store's policy".to_owned()
+            } else {
+                files.main.path.display().to_string()
+            }
+        },
+    );
     files
         .workspace
         .as_ref()
         .map_or_else(|| main.clone(), |workspace| format!("{main}, with {},", workspace.path.display()))
 }
 
-/// The main policy is printed as one document that needs no base. A workspace's follows as a comment, since it does
-/// not join by the same rules.
-fn show(files: &PolicyFiles) -> Result<()> {
+/// The main policy as one document that needs no base.
+pub fn whole_document(files: &PolicyFiles) -> Result<toml::Table> {
     let mut shown: toml::Table = files.main_text().parse()?;
     if shown.remove("extends").is_some() {
         for (area, base) in CODING.text.parse::<toml::Table>()? {
@@ -123,6 +141,12 @@ fn show(files: &PolicyFiles) -> Result<()> {
             }
         }
     }
+    Ok(shown)
+}
+
+/// A workspace's policy follows as a comment, since it does not join by the same rules.
+fn show(files: &PolicyFiles) -> Result<()> {
+    let shown = whole_document(files)?;
     say(format!(
         "# {}\n# Hash: {}\n\n{}",
         origin(files).trim_end_matches(','),

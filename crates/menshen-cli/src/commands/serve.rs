@@ -48,6 +48,11 @@ pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
         {
             complain(&anyhow!("{variable} is not set, so the tools that need it will fail."));
         }
+        if gate.store().is_shared() && gate.policy_files().is_ok_and(|files| files.is_file_ignored) {
+            say(
+                "The store's policy is in effect, and the file differs from it. `menshen policy apply FILE` changes it.",
+            );
+        }
         policy.notes.iter().for_each(say);
     })?;
     Ok(ExitCode::SUCCESS)

@@ -82,17 +82,19 @@ fn attribute(pair: &str) -> Result<(String, Value), String> {
     Ok((key.to_owned(), serde_json::from_str(text).ok().filter(is_faithful).unwrap_or_else(|| text.into())))
 }
 
-fn read_password(from_stdin: bool) -> Result<String> {
-    if from_stdin {
-        let text = io::read_to_string(io::stdin().take(MAX_PASSWORD_BYTES))
-            .context("the password cannot be read")?;
-        return Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned());
+pub fn read_secret(prompt: &str, from_stdin: bool) -> Result<String> {
+    if !from_stdin {
+        return rpassword::prompt_password(prompt)
+            .context("cannot ask for a password here. Use --password-stdin");
     }
-    let ask = |prompt| {
-        rpassword::prompt_password(prompt).context("cannot ask for a password here. Use --password-stdin")
-    };
-    let password = ask("Password: ")?;
-    ensure!(ask("Again: ")? == password, "the two passwords differ");
+    let text =
+        io::read_to_string(io::stdin().take(MAX_PASSWORD_BYTES)).context("the password cannot be read")?;
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+}
+
+fn read_password(from_stdin: bool) -> Result<String> {
+    let password = read_secret("Password: ", from_stdin)?;
+    ensure!(from_stdin || read_secret("Again: ", false)? == password, "the two passwords differ");
     Ok(password)
 }
 

@@ -37,13 +37,24 @@ impl Answer {
                 )
             }
             Authorization::Refused(held) => {
-                let needs_person = held.verdict.decision == Decision::Ask;
-                let ending = match (allow_line(&held, gate), needs_person) {
-                    (Some(line), true) => format!(" That needs the user's approval, and this host cannot ask. The user can permit it by running, in their own terminal: {line}"),
-                    (None, true) if !held.verdict.approvers().is_empty() => " That needs the approval of another person, whom this host cannot ask. Tell the user.".to_owned(),
-                    (None, true) => " That needs the user's approval, and this host cannot ask. Ask the user to do this step, or to change the rule or mode that holds it.".to_owned(),
-                    (Some(line), false) if held.verdict.held().all(|(effect, _)| effect.retry.is_none()) => format!(" The user can permit it by running: {line}"),
-                    (_, false) => String::new(),
+                let allow_line = allow_line(&held, gate);
+                let ending = match (&held.approval, held.verdict.decision == Decision::Ask) {
+                    (Some((id, _)), true) => {
+                        let login = if held.verdict.approvers().is_empty() { "" } else { " --as NAME" };
+                        let always = allow_line
+                            .map(|line| format!(", or to stop being asked: {line}"))
+                            .unwrap_or_default();
+                        format!(
+                            " To approve it, they run in their own terminal: menshen approvals approve {id}{login}{always}"
+                        )
+                    }
+                    (None, true) => {
+                        " That needs approval, and is too large to show. Do it in smaller steps.".to_owned()
+                    }
+                    _ if held.verdict.held().any(|(effect, _)| effect.retry.is_some()) => String::new(),
+                    _ => allow_line
+                        .map(|line| format!(" The user can permit it by running: {line}"))
+                        .unwrap_or_default(),
                 };
                 Self::Decided(
                     Decision::Deny,

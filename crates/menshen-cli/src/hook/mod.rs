@@ -10,7 +10,7 @@ mod tools;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -75,6 +75,8 @@ fn read_event(host: Host, named: Option<&str>) -> Result<Event> {
 }
 
 fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
+    let started = Instant::now();
+    let time_left = || (DEADLINE - Duration::from_secs(1)).saturating_sub(started.elapsed());
     if event.moment == Moment::Other {
         return Ok(Answer::Silence);
     }
@@ -82,6 +84,10 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     let start = start_folder(event, &machine)?;
     if event.moment == Moment::SessionStart {
         machine.state.tidy();
+        let gate = Gate::open(machine, &start)?;
+        // A faulty policy is reported by the first call, where it matters.
+        let _ = gate.prune_log().and_then(|_| gate.send_checkpoint_if_due());
+        gate.flush(time_left());
         return Ok(Answer::Silence);
     }
     let gate = Gate::open(machine, &start)?;
@@ -90,6 +96,7 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
         Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), &gate),
         _ => gate.report(&identity, &call, &event.outcome()).map(|()| Answer::Silence)?,
     };
+    gate.flush(time_left());
     // The process is about to end, and freeing a large policy takes longer than deciding with it.
     std::mem::forget(gate);
     Ok(answer)

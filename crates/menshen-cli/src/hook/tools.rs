@@ -30,6 +30,7 @@ pub fn call_of(host: Host, name: &str, input: &Map<String, Value>, cwd: String) 
                 args,
                 cwd: sent.cwd,
                 sent: Some((name.to_owned(), rest)),
+                claim: input.get("description").and_then(Value::as_str).map(str::to_owned),
                 ..Call::default()
             }
         }

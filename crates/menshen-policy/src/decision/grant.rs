@@ -13,14 +13,13 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// None covers an unknown target or critical risk. A command's effects say too little of it to be granted by them.
+    /// None covers an unknown target or critical risk.
     fn of(effect: &Effect) -> Option<Self> {
-        (effect.target != Target::Unknown && effect.risk < Risk::Critical && effect.origin.span.is_none())
-            .then(|| Self {
-                permission: effect.permission.clone(),
-                target: effect.target.to_string(),
-                risk: effect.risk,
-            })
+        (effect.target != Target::Unknown && effect.risk < Risk::Critical).then(|| Self {
+            permission: effect.permission.clone(),
+            target: effect.target.to_string(),
+            risk: effect.risk,
+        })
     }
 
     pub(super) fn covers(&self, effect: &Effect) -> bool {

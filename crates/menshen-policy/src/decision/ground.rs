@@ -32,6 +32,13 @@ pub enum Ground {
         /// `None` where the call passes the limit all by itself.
         retry_after: Option<Duration>,
     },
+    /// A lifecycle hook objected, or failed for this cause.
+    Hook {
+        name: String,
+        message: String,
+        cause: Option<String>,
+    },
+    Frozen,
     Grant,
     Approval,
     Role,
@@ -54,7 +61,8 @@ impl Ground {
         match self {
             Self::NoEffects | Self::Table | Self::AskAll | Self::Plan => "mode",
             Self::Rule { name, .. } | Self::Requirement { name } | Self::FailedCondition { name, .. } => name,
-            Self::OutOfScope { name, .. } => name,
+            Self::OutOfScope { name, .. } | Self::Hook { name, .. } => name,
+            Self::Frozen => "frozen",
             Self::Limit { charge, .. } => &charge.limit,
             Self::Grant => "grant",
             Self::Approval => "approval",
@@ -73,6 +81,7 @@ impl Ground {
     pub fn hidden_cause(&self) -> Option<&str> {
         match self {
             Self::OutOfScope { cause, .. } | Self::Unavailable { cause } => Some(cause),
+            Self::Hook { cause, .. } => cause.as_deref(),
             _ => None,
         }
     }
@@ -115,6 +124,7 @@ impl Ground {
             Self::Unavailable { .. } => {
                 "Its facts cannot be looked up just now, or another call on them is under way. Try again later.".to_owned()
             }
+            Self::Hook { name, message, .. } => format!("The hook {name} objects. {}", crate::printable(message)).trim_end().to_owned(),
             Self::Grant => "It was allowed for this session.".to_owned(),
             Self::Approval => "A person approved it.".to_owned(),
             Self::Role => format!("No role of {} holds {}. An admin can grant it.", caller.user.id, needed()),

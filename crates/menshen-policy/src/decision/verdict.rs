@@ -79,7 +79,12 @@ impl Verdict {
 
     #[must_use]
     pub fn overruled(self, places: &Places, caller: &Caller, decision: Decision, ground: Ground) -> Self {
-        Self { charges: self.charges, ..Self::whole(places, caller, self.effects, decision, ground) }
+        // An ask for one more reason still needs the same people.
+        let approvers = self.approvers();
+        let mut verdict =
+            Self { charges: self.charges, ..Self::whole(places, caller, self.effects, decision, ground) };
+        verdict.rulings.iter_mut().take(1).for_each(|ruling| ruling.approvers.clone_from(&approvers));
+        verdict
     }
 
     /// Whoever approves the call needs a role from each list. With none, the user confirms.

@@ -2,6 +2,7 @@
 
 mod error;
 mod one_or_many;
+mod operations;
 mod period;
 mod tool;
 
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 pub(crate) use error::Problem;
 pub use error::{PolicyError, Source, did_you_mean};
 pub(crate) use one_or_many::OneOrMany;
+pub use operations::{Action, Audit, Event, Hook, Incidents};
 pub use period::Period;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,6 +41,10 @@ pub struct Document {
     pub(crate) limits: BTreeMap<String, Limit>,
     pub(crate) databases: BTreeMap<String, Database>,
     pub(crate) oidc: BTreeMap<String, Provider>,
+    pub(crate) hooks: BTreeMap<String, operations::WrittenHook>,
+    pub(crate) changes: Option<operations::Changes>,
+    pub(crate) incidents: Option<Incidents>,
+    pub(crate) audit: Option<Audit>,
     /// A permission's risk, in place of low or medium.
     pub(crate) risks: BTreeMap<String, Risk>,
     /// Facts about this deployment, for conditions.

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const LONGEST: Duration = Duration::from_hours(10 * 366 * 24);
+const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Period(pub Duration);
@@ -23,6 +23,12 @@ impl FromStr for Period {
         length
             .map(Self)
             .ok_or_else(|| format!("`{text}` is not a length of time, such as 30s, 15m, 24h or 7d"))
+    }
+}
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&format!("{:#}", jiff::SignedDuration::try_from(self.0).unwrap_or_default()))
     }
 }
 

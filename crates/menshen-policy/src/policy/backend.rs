@@ -124,7 +124,7 @@ fn credentials(written: &document::Backend) -> Result<Vec<Credential>, Problem> 
     bearer.chain(named).map(credential).collect()
 }
 
-pub(super) fn check_variable(name: &str) -> Result<(), Problem> {
+pub(crate) fn check_variable(name: &str) -> Result<(), Problem> {
     match !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         true => Ok(()),
         false => Err(Problem::new("write the name of an environment variable here, and not its value")),

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::backend::check_variable;
+use super::check_variable;
 use super::grantee::compile_roles;
-use super::{ADMIN, CODING, Holdings, Policy, Tool, Work};
+use super::{ADMIN, CODING, Holdings, OWN_SECRET_VARIABLES, Policy, Tool, Work};
 use crate::condition::helpers::plain_url;
 use crate::document::{Document, Grantee, Problem};
-use crate::{Permission, PolicyError, Provider, Source};
+use crate::{Hook, Permission, PolicyError, Provider, Source};
 
 /// How far a document's word counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,18 @@ impl Policy {
         compiler.add_rules()?;
         compiler.add_limits()?;
         compiler.add_providers()?;
+        compiler.add_operations()?;
         compiler.drop_untrusted_tools();
+        // An agent with a shell must not print what Menshen holds for it.
+        let credentials = compiler
+            .policy
+            .variables()
+            .into_iter()
+            .chain(OWN_SECRET_VARIABLES)
+            .map(str::to_owned)
+            .collect::<Vec<_>>();
+        compiler.policy.secrets.variables.extend(credentials);
+        compiler.policy.named_fields = compiler.named_fields();
         Ok(Self { permissions: compiler.permissions, ..compiler.policy })
     }
 
@@ -155,9 +166,6 @@ impl<'a> Compiler<'a> {
             }
             self.policy.tools.insert(name.to_owned(), tool);
         }
-        // An agent with a shell must not print what Menshen holds for it.
-        let credentials: Vec<_> = self.policy.variables().into_iter().map(str::to_owned).collect();
-        self.policy.secrets.variables.extend(credentials);
         // A base's roles may still name the permission of a tool that was replaced.
         let replaced = self.layers.iter().flat_map(|layer| layer.document.tools.values());
         self.permissions.extend(replaced.filter_map(|tool| Permission::parse(tool.needs.as_ref()?)));
@@ -259,6 +267,42 @@ impl<'a> Compiler<'a> {
             self.policy.folders.extend(document.workspace.folders.0.iter().cloned());
         }
         Ok(())
+    }
+
+    fn add_operations(&mut self) -> Result<(), PolicyError> {
+        for (name, written, layer) in self.side_by_side(|document| &document.hooks) {
+            let hook =
+                Hook::compile(name, written, layer.source.name).map_err(at(layer, &["hooks", name]))?;
+            self.tools_named(hook.tools()).map_err(at(layer, &["hooks", name]))?;
+            match layer.standing {
+                Standing::Untrusted => self.note_untrusted("hooks"),
+                _ => self.policy.hooks.push(hook),
+            }
+        }
+        for layer in self.layers {
+            let Document { changes, incidents, audit, .. } = layer.document;
+            let approvers = changes.as_ref().map(|changes| changes.approvers.0.clone()).unwrap_or_default();
+            self.check_roles(&approvers).map_err(at(layer, &["changes", "approvers"]))?;
+            if layer.standing == Standing::Main {
+                (self.policy.change_approvers, self.policy.incidents, self.policy.audit) =
+                    (approvers, *incidents, audit.unwrap_or_default());
+            } else if changes.is_some() || incidents.is_some() || audit.is_some() {
+                self.note("A workspace's `changes`, `incidents` and `audit` are ignored.".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn named_fields(&self) -> BTreeSet<String> {
+        let sources = self.layers.iter().flat_map(|Layer { document, .. }| {
+            let of_tools =
+                document.tools.values().flat_map(|tool| tool.require.values().chain(tool.bind.values()));
+            let of_limits = document.limits.values().flat_map(|limit| limit.sum.iter().chain(&limit.when));
+            of_tools.chain(of_limits).chain(document.rules.values().flat_map(|rule| &rule.when))
+        });
+        let words = sources.flat_map(|source| source.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let facts = self.policy.tools.values().flat_map(|tool| &tool.facts).map(|fact| fact.name.as_str());
+        words.filter(|word| word.starts_with(char::is_alphabetic)).chain(facts).map(str::to_owned).collect()
     }
 
     fn add_providers(&mut self) -> Result<(), PolicyError> {

@@ -142,8 +142,20 @@ impl Compiler<'_> {
         written: &document::Limit,
     ) -> Result<Limit, Problem> {
         let mut limit = Limit::compile(name, workspace, written)?;
+        let (tools, is_open) = self.tools_named(&written.tools.0)?;
+        let checked = |key, source: &Option<String>, kind| {
+            let condition = source.as_ref().map(|source| self.shared(source, kind, &tools, is_open));
+            condition.transpose().map_err(|problem| problem.under(&[key]))
+        };
+        (limit.sum, limit.when) =
+            (checked("sum", &written.sum, "number")?, checked("when", &written.when, "boolean")?);
+        Ok(limit)
+    }
+
+    /// Also tells whether a pattern may stand for a host's tool that the policy does not list.
+    pub(super) fn tools_named(&self, patterns: &[String]) -> Result<(Vec<Named<'_>>, bool), Problem> {
         let (mut tools, mut is_open) = (Vec::new(), false);
-        for pattern in &written.tools.0 {
+        for pattern in patterns {
             let before = tools.len();
             match has_wildcards(pattern) {
                 true => tools.extend(
@@ -156,12 +168,6 @@ impl Compiler<'_> {
                 return Err(Problem::unknown("tool", pattern, self.policy.tool_names()).under(&["tools"]));
             }
         }
-        let checked = |key, source: &Option<String>, kind| {
-            let condition = source.as_ref().map(|source| self.shared(source, kind, &tools, is_open));
-            condition.transpose().map_err(|problem| problem.under(&[key]))
-        };
-        (limit.sum, limit.when) =
-            (checked("sum", &written.sum, "number")?, checked("when", &written.when, "boolean")?);
-        Ok(limit)
+        Ok((tools, is_open))
     }
 }

@@ -34,6 +34,10 @@ impl Holdings {
         Self { permissions, inherited }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&Permission, Risk)> {
+        self.permissions.iter().map(|(permission, cap)| (permission, *cap))
+    }
+
     pub fn covers(&self, permission: &Permission, risk: Risk) -> bool {
         self.permissions.get(permission).is_some_and(|cap| risk <= *cap)
     }

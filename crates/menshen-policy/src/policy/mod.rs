@@ -12,6 +12,7 @@ mod tool;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use backend::check_variable;
 pub use backend::{Backend, Endpoint, Method};
 pub use compile::{Layer, Standing};
 pub(crate) use grantee::Holdings;
@@ -25,11 +26,15 @@ use crate::limit::Limits;
 use crate::program::Program;
 use crate::rule::{Rule, RuleBook, mcp_spelling};
 use crate::{
-    Decision, Effect, Files, Invocation, Layout, Permission, Places, Provider, Risk, Secrets, Source,
+    Action, Audit, Decision, Effect, Files, Hook, Incidents, Invocation, Layout, Permission, Places,
+    Provider, Risk, Secrets, Source,
 };
 
 pub const CODING: Source<'static> =
     Source { name: "coding (built in)", text: include_str!("../coding.toml") };
+
+/// Each may hold a password or a key.
+pub const OWN_SECRET_VARIABLES: [&str; 3] = ["MENSHEN_STORE", "MENSHEN_AUDIT", "MENSHEN_AUDIT_KEY"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
@@ -43,6 +48,12 @@ pub struct Policy {
     /// For each database, the variable that holds its URL.
     pub databases: BTreeMap<String, String>,
     pub providers: Vec<Provider>,
+    pub hooks: Vec<Hook>,
+    pub change_approvers: Vec<String>,
+    pub incidents: Option<Incidents>,
+    pub audit: Audit,
+    /// Every word of its expressions. A record keeps the facts' fields and the attributes of these names.
+    pub named_fields: BTreeSet<String>,
     /// The rules' watched names, each followed by a `/`.
     watched: String,
     /// For each permission, its risk in place of low or medium.
@@ -97,7 +108,15 @@ impl Policy {
     pub fn variables(&self) -> BTreeSet<&str> {
         let backends =
             self.tools.values().flat_map(|tool| tool.facts.iter().map(|fact| &fact.backend).chain(&tool.run));
-        backends.flat_map(Backend::variables).chain(self.databases.values().map(String::as_str)).collect()
+        let webhooks = self.hooks.iter().filter_map(|hook| match &hook.action {
+            Action::Webhook { secret_env, .. } => Some(secret_env.as_str()),
+            Action::Command { .. } => None,
+        });
+        backends
+            .flat_map(Backend::variables)
+            .chain(webhooks)
+            .chain(self.databases.values().map(String::as_str))
+            .collect()
     }
 
     pub fn secrets(&self) -> &Secrets {

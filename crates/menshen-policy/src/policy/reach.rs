@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Map;
 
-use super::{Policy, Tool, Work};
+use super::{Holdings, Policy, Tool, Work};
 use crate::condition::Variables;
 use crate::{Caller, Ground, Mode, Permission, Request, Risk, User};
 
@@ -47,6 +47,15 @@ impl Policy {
     /// The built-in ones, and those that its tools need.
     pub fn permissions(&self) -> &BTreeSet<Permission> {
         &self.permissions
+    }
+
+    /// Each permission, with the highest risk at which it is held.
+    pub fn held_by_role(&self, role: &str) -> impl Iterator<Item = (&Permission, Risk)> {
+        self.roles.get(role).into_iter().flat_map(Holdings::all)
+    }
+
+    pub fn held_by_agent(&self, agent: &str) -> impl Iterator<Item = (&Permission, Risk)> {
+        self.agents.get(agent).into_iter().flat_map(Holdings::all)
     }
 
     /// At any risk.

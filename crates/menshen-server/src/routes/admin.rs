@@ -1,8 +1,8 @@
 //! The admin API: people, keys and the policy.
 
 use menshen::policy::{Risk, ToolAccess};
-use menshen::store::{Person, ServiceKey};
-use menshen::{Error, NewPerson};
+use menshen::store::{Freeze, Person, ServiceKey};
+use menshen::{Error, ErrorType, NewPerson};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::{DONE, PAGE_SIZE, Page, Paging, Reply, page};
 use crate::api::Access::Admin;
 use crate::api::Api;
 use crate::exchange::{Json, Query};
-use crate::request::Request;
+use crate::request::{Request, refused};
 
 pub fn add(api: &mut Api) {
     api.add("GET /v1/admin/users", Admin, "List people", |request, Query(Paging { after })| {
@@ -53,6 +53,17 @@ pub fn add(api: &mut Api) {
         "Sign tokens with a new key",
         |request, Json(Rotation { revoke })| request.admin()?.rotate_signing_key(revoke).map(|_| DONE),
     );
+
+    api.add("GET /v1/admin/freezes", Admin, "What is frozen", |request, ()| freezes(request));
+    api.add(
+        "POST /v1/admin/freeze",
+        Admin,
+        "Stop the calls of a session, a user, an agent or everything",
+        |request, body| set_freeze(request, body, true),
+    );
+    api.add("POST /v1/admin/unfreeze", Admin, "Lift a freeze, and each narrower one", |request, body| {
+        set_freeze(request, body, false)
+    });
 
     api.add("GET /v1/admin/policy", Admin, "The policy's text", policy);
     api.add(
@@ -138,6 +149,37 @@ fn add_person(request: &Request, Json(new): Json<NewPerson>) -> Reply<Person> {
     let (admin, name) = (request.admin()?, new.name.clone());
     admin.add_people(vec![new])?;
     admin.person(&name).map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Frozen {
+    user: Option<String>,
+    agent: Option<String>,
+    session: Option<String>,
+    /// In place of the others.
+    #[serde(default)]
+    all: bool,
+}
+
+fn freezes(request: &Request) -> Reply<Page<Freeze>> {
+    Ok(Json(Page { items: request.admin()?.freezes()?, next: None }))
+}
+
+fn set_freeze(
+    request: &Request,
+    Json(Frozen { user, agent, session, all }): Json<Frozen>,
+    is_on: bool,
+) -> Reply<Page<Freeze>> {
+    let freeze = Freeze { user, agent, session };
+    if all != (freeze == Freeze::default()) {
+        return Err(refused(
+            ErrorType::InvalidArguments,
+            "Name a `user`, an `agent` or a `session`, or else say `all`.",
+        ));
+    }
+    request.admin()?.set_freeze(freeze, is_on)?;
+    freezes(request)
 }
 
 fn policy(request: &Request, (): ()) -> Reply<SavedPolicy> {

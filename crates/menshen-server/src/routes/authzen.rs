@@ -119,13 +119,13 @@ fn evaluate(request: &Request, evaluation: Evaluation) -> Result<Evaluated, Erro
     let context = context.unwrap_or_default();
     let (identity, call) = (identity(request, subject, &context)?, call(request, action, resource)?);
     if context.dry_run {
-        let verdict = request.gate.check(&identity, &call, Door::WITH_INBOX);
+        let verdict = request.gate.check(&identity, &call, Door::NETWORK);
         return Ok(Evaluated {
             decision: verdict.decision == Decision::Allow,
             context: json!({ "answer": verdict.decision }),
         });
     }
-    let authorization = request.gate.authorize(&identity, &call, Door::WITH_INBOX);
+    let authorization = request.gate.authorize(&identity, &call, Door::NETWORK);
     observe(request, &authorization);
     Ok(match authorization.into_permit() {
         Ok(permit) => Evaluated {

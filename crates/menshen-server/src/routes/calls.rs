@@ -105,6 +105,15 @@ fn attempt(request: &Request, body: Result<Json<CallBody>, Error>) -> Result<(Id
 pub fn observe(request: &Request, authorization: &Authorization) {
     request.state.metrics.count(authorization);
     if let Authorization::Refused(held) = authorization
+        && held.raised_alert
+    {
+        request.state.metrics.alerts.inc();
+        note(format_args!(
+            "Alert: the session of the call {} has been refused again and again.",
+            held.request_id
+        ));
+    }
+    if let Authorization::Refused(held) = authorization
         && held.error_type() == ErrorType::Unavailable
     {
         note(format_args!(
@@ -157,8 +166,9 @@ fn decide(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Endin
         call.fault =
             Some("An idempotency key is for /v1/calls. Each decision here is a permit of its own".to_owned());
     }
-    let authorize = || request.gate.authorize(&identity, &call, Door::WITH_INBOX);
+    let authorize = || request.gate.authorize(&identity, &call, Door::NETWORK);
     let is_quick = request.body.len() <= QUICK_BYTES
+        && request.gate.sound_policy()?.hooks.is_empty()
         && tool.is_some_and(|tool| tool.work.only_reads() && tool.facts.is_empty());
     let authorization = if is_quick { authorize() } else { block_in_place(authorize) };
     observe(request, &authorization);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use menshen_store::{Approval, Durability, Issuer, Status};
+use menshen_store::{Approval, Durability, Granted, Issuer, Status};
 use serde_json::json;
 
 use super::Principal;
@@ -27,18 +27,18 @@ fn not_found() -> Error {
 
 impl Gate {
     pub fn approval(&self, principal: &Principal, id: &str) -> Result<Approval, Error> {
-        let found = self.store().read(|store| store.approval(id))?;
-        found.filter(|approval| self.may_see(principal, approval)).ok_or_else(not_found)
+        let found = self.store().read_if_any(|store| store.approval(id))?;
+        found.and_then(|approval| self.shown_to(principal, approval)).ok_or_else(not_found)
     }
 
     /// Those that wait, in the order of their ids, from the one that follows `after`.
     pub fn approvals(&self, principal: &Principal, after: &str, count: u32) -> Result<Vec<Approval>, Error> {
         let (mut seen, mut after) = (Vec::new(), after.to_owned());
         while seen.len() < count as usize {
-            let page = self.store().read(|store| store.pending_approvals(&after, count))?;
+            let page = self.store().read_if_any(|store| store.pending_approvals(&after, count))?;
             let Some(last) = page.last() else { break };
             after = last.id.clone();
-            seen.extend(page.into_iter().filter(|approval| self.may_see(principal, approval)));
+            seen.extend(page.into_iter().filter_map(|approval| self.shown_to(principal, approval)));
         }
         seen.truncate(count as usize);
         Ok(seen)
@@ -57,7 +57,7 @@ impl Gate {
                 format!("A note has {MAX_NOTE_BYTES} bytes at most."),
             ));
         }
-        self.store().write(Durability::PowerCut, |store| {
+        let mut approval = self.store().write(Durability::PowerCut, |store| {
             let found = store.approval(id)?.ok_or_else(not_found)?;
             if let Err(why) = self.may_answer(principal, &found, verb) {
                 self.record_refused(principal, "approval.answer", json!({ "approval": id }))?;
@@ -69,6 +69,9 @@ impl Gate {
                         ErrorType::InvalidArguments,
                         "This call can be approved only once at a time.",
                     ));
+                }
+                (Verb::Approve, Status::Pending) if found.change.is_some() => {
+                    (Status::Used, "approval.approve")
                 }
                 (Verb::Approve | Verb::ApproveForSession, Status::Pending) => {
                     (Status::Approved, "approval.approve")
@@ -85,26 +88,51 @@ impl Gate {
             let expires = store.after(APPROVAL_LIFETIME);
             let approval = Approval { status, answered_by: Some(principal.name()), note, expires, ..found };
             let granted = if verb == Verb::ApproveForSession { approval.grants.as_slice() } else { &[] };
-            granted.iter().try_for_each(|grant| store.add_grant(&approval.party, grant, GRANT_LASTS))?;
-            // The grant now answers for the call, and the approval must not stay behind for a second use.
-            if granted.is_empty() {
+            for grant in granted {
+                let (id, party, expires) =
+                    (menshen_audit::new_request_id(), approval.party.clone(), store.after(GRANT_LASTS));
+                store.add_grant(&Granted {
+                    id,
+                    party,
+                    grant: grant.clone(),
+                    granted_by: principal.name(),
+                    expires,
+                })?;
+            }
+            // A grant now answers for the call, and a change is made at once, so neither approval stays for a second use.
+            if granted.is_empty() && approval.change.is_none() {
                 store.update_approval(&approval)
             } else {
                 store.close_approval(&approval)
             }?;
-            self.record_act(
-                &principal.name(),
-                action,
-                json!({ "approval": id, "note": approval.note, "grants": granted }),
+            let private = json!({ "note": approval.note, "grants": granted });
+            self.record(
+                &self.act(
+                    &principal.name(),
+                    action,
+                    &json!({ "approval": id, "session": approval.party.session }),
+                    Some(&private),
+                ),
+                true,
             )?;
             Ok(approval)
-        })
+        })?;
+        if let Some(change) = approval.change.take().filter(|_| approval.status == Status::Used) {
+            self.make_change(&approval, change)?;
+        }
+        Ok(approval)
     }
 
-    fn may_see(&self, principal: &Principal, approval: &Approval) -> bool {
+    /// A diff may show more of a file than the agent has seen.
+    fn shown_to(&self, principal: &Principal, approval: Approval) -> Option<Approval> {
         match principal {
-            Principal::Agent(session, _) => session.party() == approval.party,
-            _ => self.may_answer(principal, approval, Verb::Cancel).is_ok(),
+            Principal::Agent(session, _) => {
+                (session.party() == approval.party).then_some(Approval { diff: None, ..approval })
+            }
+            _ => self
+                .may_answer(principal, &approval, Verb::Cancel)
+                .is_ok()
+                .then_some(Approval { change: None, ..approval }),
         }
     }
 
@@ -112,6 +140,7 @@ impl Gate {
         let is_user = principal.is_person(&approval.party.user);
         // Whoever opened the session could have made the call.
         let is_issuer = approval.issuer.is_some() && principal.as_issuer() == approval.issuer;
+        let is_os_user = matches!(&approval.issuer, Some(Issuer::Local(name)) if principal.is_person(name));
         let is_approver = match (principal, self.sound_policy()) {
             (Principal::Person(_, user), Ok(policy)) if !approval.approvers.is_empty() => {
                 let held = policy.with_inherited(&user.roles);
@@ -119,8 +148,9 @@ impl Gate {
             }
             _ => false,
         };
-        // A user who cannot log in confirms through their back end, or through an admin.
+        // A user who cannot log in confirms through their back end, an admin, or whoever can open the store.
         let speaks_for_user = match approval.issuer {
+            _ if matches!(principal, Principal::Local(_)) => true,
             Some(Issuer::Service(_)) => is_issuer,
             Some(Issuer::Provider(_)) => self.is_admin(principal),
             _ => false,
@@ -137,8 +167,8 @@ impl Gate {
                 (is_user || speaks_for_user, "Only the user whom the agent serves answers this.")
             }
             _ => (
-                is_approver && !is_user && !is_issuer,
-                "This needs one of the rule's approvers, other than the requester.",
+                is_approver && !is_user && !is_issuer && !is_os_user,
+                "This needs the login of one of its approvers, other than the requester.",
             ),
         };
         if may { Ok(()) } else { Err(why_not) }

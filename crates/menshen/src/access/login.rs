@@ -1,6 +1,6 @@
 //! Logging in, and changing one's own password. A guess is counted before it is tried, so that many at once gain nothing.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -42,25 +42,20 @@ impl Gate {
         audience: &str,
     ) -> Result<Tokens, Error> {
         let proven = self.prove(name, password, address)?;
-        self.store().write(Durability::Crash, |store| {
+        self.store().write_on(&[name], Durability::Crash, |store| {
             // The password may have been changed while this one was hashed.
             store.account(name)?.filter(|now| now.password_hash == proven.password_hash).ok_or_else(wrong)?;
-            let id = store.new_session_id()?;
-            let session = Session {
-                name: id.clone(),
-                id,
-                user: name.to_owned(),
-                agent: None,
-                mode: Mode::Default,
-                issuer: Issuer::Person(name.to_owned()),
-                audience: audience.to_owned(),
-                guest: None,
-                has_profile: false,
-                expires: store.after(LOGIN_LASTS),
-            };
-            self.record_act(name, "login", json!({ "address": address }))?;
+            let session = login(store.new_session_id()?, name, audience, store.after(LOGIN_LASTS));
+            self.note_act(name, "login", json!({ "address": address }))?;
             self.start(store, &session, None)
         })
+    }
+
+    /// For one act on the command line that takes a person's login. No session is kept.
+    pub fn prove_person(&self, name: &str, password: &str) -> Result<Principal, Error> {
+        let user =
+            self.prove(name, password, Ipv4Addr::LOCALHOST.into())?.person.into_user().ok_or_else(wrong)?;
+        Ok(Principal::Person(login(String::new(), name, "", 0), user))
     }
 
     /// Their logins end, this one too, and the sessions that they opened.
@@ -90,18 +85,20 @@ impl Gate {
         // Otherwise right passwords that come together would count as guesses until each was hashed.
         static TURN: Mutex<()> = Mutex::new(());
         let (_turn, guesses) = (TURN.lock(), guesses(name, address));
-        let (counted, account) =
-            self.store().write(Durability::Crash, |store| match store.exhausted(&guesses)? {
-                None => Ok((store.reserve(&guesses)?, store.account(name)?)),
-                Some(exhausted) => {
-                    let wait = exhausted.retry_after.as_secs();
-                    let refusal = Refusal::new(
-                        ErrorType::RateLimited,
-                        format!("Too many failed logins. Try again in {wait} s."),
-                    );
-                    Err(Error::from(Refusal { retry_after: Some(wait), ..refusal }))
-                }
-            })?;
+        let counters = guesses.each_ref().map(|guess| guess.counter.as_str());
+        let (counted, account) = self.store().write_on(&counters, Durability::Crash, |store| match store
+            .exhausted(&guesses)?
+        {
+            None => Ok((store.reserve(&guesses)?, store.account(name)?)),
+            Some(exhausted) => {
+                let wait = exhausted.retry_after.as_secs();
+                let refusal = Refusal::new(
+                    ErrorType::RateLimited,
+                    format!("Too many failed logins. Try again in {wait} s."),
+                );
+                Err(Error::from(Refusal { retry_after: Some(wait), ..refusal }))
+            }
+        })?;
         let is_right = passwords::matches(
             password,
             account.as_ref().and_then(|account| account.password_hash.as_deref()),
@@ -113,10 +110,26 @@ impl Gate {
             }
             // A name with no account may be a password that was typed in the wrong box.
             account => {
-                self.record_act(account.map_or("", |_| name), "login.failed", json!({ "address": address }))?;
+                self.note_act(account.map_or("", |_| name), "login.failed", json!({ "address": address }))?;
                 Err(wrong())
             }
         }
+    }
+}
+
+fn login(id: String, name: &str, audience: &str, expires: i64) -> Session {
+    let (user, audience, issuer) = (name.to_owned(), audience.to_owned(), Issuer::Person(name.to_owned()));
+    Session {
+        name: id.clone(),
+        id,
+        user,
+        agent: None,
+        mode: Mode::Default,
+        issuer,
+        audience,
+        guest: None,
+        has_profile: false,
+        expires,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Who is at a network door: logins, sessions, their tokens, and the answers that people give to approvals.
 
 mod approvals;
+mod grants;
 mod login;
 mod oidc;
 pub(crate) mod passwords;
@@ -70,7 +71,7 @@ impl Principal {
         })
     }
 
-    fn as_issuer(&self) -> Option<Issuer> {
+    pub(crate) fn as_issuer(&self) -> Option<Issuer> {
         match self {
             Self::Agent(..) => None,
             Self::Person(_, user) => Some(Issuer::Person(user.id.clone())),

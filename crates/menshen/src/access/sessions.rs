@@ -175,7 +175,7 @@ impl Gate {
             session: new.session.clone().unwrap_or_else(menshen_audit::new_request_id),
         };
         check_name("a session", &party.session).and(check_name("an audience", &audience))?;
-        self.store().write(Durability::Crash, |store| {
+        self.store().write_on(&[name], Durability::Crash, |store| {
             user_of(store, name, guest.as_ref())?
                 .ok_or_else(|| denied(no_such_user(name, guest.is_some())))?;
             let open = match store.session_of(&party)? {
@@ -205,7 +205,7 @@ impl Gate {
                 Issuer::Service(name) => format!("service:{name}"),
                 Issuer::Provider(_) => session.user.clone(),
             };
-            self.record_act(&actor, "session.open", json!(session))?;
+            self.note_act(&actor, "session.open", json!(session))?;
             self.start(store, &session, Some(lifetime))
         })
     }
@@ -224,7 +224,7 @@ impl Gate {
 
     pub fn renew(&self, refresh_token: &str) -> Result<Tokens, Error> {
         let unproven = |reason| Error::refused(ErrorType::Unauthenticated, reason);
-        self.store().write(Durability::Crash, |store| {
+        self.store().write_on(&[refresh_token], Durability::Crash, |store| {
             let session = store.session_by_refresh_token(&secret_hash(refresh_token))?;
             let session =
                 session.ok_or_else(|| unproven("The refresh token is unknown, or its session has ended."))?;

@@ -16,6 +16,12 @@ impl Admin<'_> {
     /// Returns the secret, of which only a hash is kept.
     pub fn add_service_key(&self, key: &ServiceKey) -> Result<String, Error> {
         check_name("a key", &key.name)?;
+        if self.is_remote() && !self.approvers().is_empty() {
+            return Err(Error::refused(
+                ErrorType::PermissionDenied,
+                "While changes need a second person, a key is made on the command line.",
+            ));
+        }
         check_roles(self.gate.sound_policy()?, &key.roles)?;
         key.agents.iter().try_for_each(|agent| self.gate.has_profile(agent).map(drop))?;
         let secret = new_secret(SERVICE_KEY_PREFIX)?;

@@ -1,6 +1,8 @@
 //! What a person changes in the gate. Each change is recorded before it is made.
 
+mod changes;
 mod keys;
+mod moving;
 mod people;
 mod policy;
 mod toml;
@@ -9,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use menshen_audit::{AdminEntry, Entry};
 use menshen_policy::Mode;
+use menshen_store::Issuer;
+pub use moving::Moved;
 pub(crate) use people::check_attributes;
 pub use people::{NewPerson, PersonChange};
 use serde_json::{Value, json};
@@ -18,12 +22,19 @@ use crate::{Error, ErrorType, Gate, PolicyFiles, Principal};
 
 /// The right to change people, keys and the policy. The command line and the network both go through it.
 pub struct Admin<'a> {
-    gate: &'a Gate,
+    pub(crate) gate: &'a Gate,
     actor: String,
+    /// Who may not approve this admin's changes. `None` while one that has been approved is made.
+    requester: Option<(String, Issuer)>,
 }
 
 impl Admin<'_> {
-    fn record(&self, action: &str, detail: Value) -> Result<(), Error> {
+    /// Whoever can open the store could add any account by hand, and the first approvers must come from somewhere.
+    fn is_remote(&self) -> bool {
+        matches!(self.requester, Some((_, Issuer::Person(_))))
+    }
+
+    pub(crate) fn record(&self, action: &str, detail: Value) -> Result<(), Error> {
         self.gate.record_act(&self.actor, action, detail)
     }
 }
@@ -38,25 +49,48 @@ impl Gate {
                 "That takes the login of a person who holds menshen:admin.",
             ));
         }
-        Ok(Admin { gate: self, actor: principal.name() })
+        Ok(Admin {
+            gate: self,
+            actor: principal.name(),
+            requester: principal.as_issuer().map(|issuer| (principal.name(), issuer)),
+        })
     }
 
     /// For whoever can open the store.
     pub fn local_admin(&self) -> Admin<'_> {
-        Admin { gate: self, actor: os_user() }
+        let named = std::env::var("MENSHEN_USER").ok().filter(|name| !name.is_empty());
+        Admin {
+            gate: self,
+            actor: os_user(),
+            requester: Some((named.unwrap_or_else(os_user), Issuer::Local(os_user()))),
+        }
     }
 
     pub(crate) fn record_administration(&self, action: &str, detail: Value) -> Result<(), Error> {
         self.record_act(&os_user(), action, detail)
     }
 
+    /// It is on disk before the change is.
     pub(crate) fn record_act(&self, actor: &str, action: &str, detail: Value) -> Result<(), Error> {
-        let detail = self.log().redactor(&|_| false).value(&detail);
-        Ok(self.log().append(&Entry::Admin(AdminEntry {
+        Ok(self.log().append_durably(&self.act(actor, action, &detail, None))?)
+    }
+
+    /// For what happens often, and would be lost with its record.
+    pub(crate) fn note_act(&self, actor: &str, action: &str, detail: Value) -> Result<(), Error> {
+        Ok(self.log().append(&self.act(actor, action, &detail, None))?)
+    }
+
+    pub(crate) fn act(&self, actor: &str, action: &str, detail: &Value, private: Option<&Value>) -> Entry {
+        let redactor = self.log().redactor(&|_| false);
+        let (detail, private) = (redactor.value(detail), private.map(|private| redactor.value(private)));
+        let session = detail["session"].as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+        Entry::Admin(AdminEntry {
             user: actor.to_owned(),
+            session,
             action: action.to_owned(),
             detail,
-        }))?)
+            private,
+        })
     }
 
     pub(crate) fn record_refused(
@@ -66,7 +100,7 @@ impl Gate {
         detail: Value,
     ) -> Result<(), Error> {
         let agent = principal.identity().and_then(|identity| identity.agent);
-        self.record_act(
+        self.note_act(
             &principal.name(),
             "refused",
             json!({ "attempt": attempt, "agent": agent, "detail": detail }),

@@ -3,10 +3,11 @@
 use menshen_policy::{ADMIN, Policy, did_you_mean, printable};
 use menshen_store::{Account, Durability, Issuer, Person, Standing, Transaction};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Admin;
+use super::changes::Change;
 use crate::access::{check_name, passwords};
 use crate::{Error, ErrorType};
 
@@ -36,6 +37,15 @@ pub struct PersonChange {
     pub enabled: Option<bool>,
     /// It ends the person's logins, and the sessions that they opened.
     pub password: Option<String>,
+}
+
+/// A change whose password has been hashed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Edit {
+    roles: Option<Vec<String>>,
+    attrs: Map<String, Value>,
+    enabled: Option<bool>,
+    password_hash: Option<String>,
 }
 
 fn invalid(message: String) -> Error {
@@ -103,6 +113,14 @@ impl Admin<'_> {
     /// Adds all of them or none.
     pub fn add_people(&self, people: Vec<NewPerson>) -> Result<(), Error> {
         let accounts = people.into_iter().map(|new| self.account_for(new)).collect::<Result<Vec<_>, _>>()?;
+        if self.is_remote() {
+            let shown: Vec<_> = accounts.iter().map(|account| &account.person).collect();
+            self.hold("user.add", json!({ "people": shown }), None, || Change::People(accounts.clone()))?;
+        }
+        self.add_accounts(accounts)
+    }
+
+    pub(super) fn add_accounts(&self, accounts: Vec<Account>) -> Result<(), Error> {
         self.gate.store().write(Durability::PowerCut, |store| self.insert(store, &accounts))
     }
 
@@ -155,10 +173,31 @@ impl Admin<'_> {
         let PersonChange { roles, attrs, enabled, password } = change;
         roles.as_deref().map(|roles| check_roles(self.gate.sound_policy()?, roles)).transpose()?;
         let password_hash = password.as_deref().map(passwords::hash).transpose()?;
+        check_attributes(&attrs)?;
+        let edit = Edit { roles, attrs, enabled, password_hash };
+        // Someone who could set another's password could approve as them.
+        let widens = edit.roles.is_some()
+            || !edit.attrs.is_empty()
+            || (self.is_remote() && (enabled == Some(true) || password.is_some()));
+        if widens {
+            let shown = json!({ "name": name, "roles_before": self.person(name)?.roles, "roles": edit.roles, "attrs": edit.attrs, "enabled": enabled, "sets_password": password.is_some() });
+            self.hold("user.change", shown, None, || Change::Person {
+                name: name.to_owned(),
+                edit: edit.clone(),
+            })?;
+        }
+        self.edit_person(name, edit)
+    }
+
+    pub(super) fn edit_person(
+        &self,
+        name: &str,
+        Edit { roles, attrs, enabled, password_hash }: Edit,
+    ) -> Result<Person, Error> {
         let action = match enabled {
             Some(true) => "user.enable",
             Some(false) => "user.disable",
-            None if password.is_some() => "user.password",
+            None if password_hash.is_some() => "user.password",
             None => "user.change",
         };
         self.update(name, action, |store, Account { person, password_hash: stored }| {

@@ -1,11 +1,15 @@
 //! Changing the main policy. Every change takes one path: edit, check, test, record, write.
 
 use menshen_policy::{CODING, Permission, Policy, Risk, ToolAccess, Work, did_you_mean, printable};
+use menshen_store::Durability;
 use serde_json::{Value, json};
 use toml_edit::DocumentMut;
 
+use super::changes::Change;
 use super::people::admin_roles;
 use super::{Admin, toml};
+use crate::file_diff::unified;
+use crate::policy_history::version_of;
 use crate::text_file::{TextFile, newline_of};
 use crate::{Error, ErrorType, PolicyFile, PolicyFiles};
 
@@ -24,10 +28,9 @@ impl Admin<'_> {
         // Two edits at once would each miss the other.
         let _lock = self.gate.machine().state.lock_policy()?;
         let files = self.gate.policy_files()?;
-        let file = TextFile::read(&files.main.path)?;
-        let before = if files.main.text.is_some() { &file.text } else { files.main_text() };
+        let before = files.main_text().trim_start_matches('\u{feff}');
         let after = edit(before)?;
-        if after == before {
+        if after == before && (files.is_held || !self.gate.store().is_shared()) {
             return Ok(false);
         }
         let policy = self.checked(&after).map_err(|error| {
@@ -40,17 +43,58 @@ impl Admin<'_> {
         {
             return Err(Error::refused(ErrorType::Conflict, "That would leave no one with menshen:admin."));
         }
+        let change = || Change::Policy { text: after.clone(), replaces: version_of(before) };
+        let diff = (!self.approvers().is_empty()).then(|| unified(before, &after, "in effect", "proposed"));
+        self.hold(action, detail.clone(), diff, change)?;
+        self.gate.keep_version(&files)?;
         self.record(action, detail)?;
-        file.replace(&after)
+        self.write_policy(&files, &after, &policy).map(|()| true)
+    }
+
+    fn write_policy(&self, old: &PolicyFiles, text: &str, policy: &Policy) -> Result<(), Error> {
+        let (store, holding) = (self.gate.store(), self.gate.holding());
+        let is_held = store.is_shared() || !policy.change_approvers.is_empty();
+        if is_held || old.is_held {
+            store.write(Durability::PowerCut, |store| {
+                // The lock on the file does not reach other machines.
+                if holding.text(store)?.as_deref() != old.main.text.as_deref().filter(|_| old.is_held) {
+                    return Err(Error::refused(
+                        ErrorType::Conflict,
+                        "The policy was changed meanwhile. Try again.",
+                    ));
+                }
+                Ok(holding.set(store, is_held.then_some(text))?)
+            })?;
+        }
+        if !store.is_shared() {
+            TextFile::read(&old.main.path)?.replace(text)?;
+        }
+        self.gate.keep_version(&PolicyFiles {
+            main: PolicyFile { text: Some(text.to_owned()), ..old.main.clone() },
+            ..old.clone()
+        })
     }
 
     /// The main policy alone: a workspace's may not stand in its way.
     fn checked(&self, text: &str) -> Result<Policy, Error> {
         let main =
             PolicyFile { path: self.gate.machine().policy_path().to_owned(), text: Some(text.to_owned()) };
-        Ok(PolicyFiles { main, workspace: None, is_workspace_trusted: false }
-            .check(&self.gate.machine().home)?
-            .0)
+        Ok(PolicyFiles::alone(main).check(&self.gate.machine().home)?.0)
+    }
+
+    /// `version` is the start of a hash from the history.
+    pub fn roll_back(&self, version: &str) -> Result<bool, Error> {
+        let mut meant = self.gate.versions()?;
+        meant.retain(|kept| kept.hash.starts_with(version));
+        let [kept] = meant.as_slice() else {
+            return Err(Error::refused(
+                ErrorType::NotFound,
+                "That names no one version. See `menshen policy history`.",
+            ));
+        };
+        self.edit_policy("policy.rollback", json!({ "to": kept.hash }), |_| {
+            Ok(kept.files.main_text().trim_start_matches('\u{feff}').to_owned())
+        })
     }
 
     pub fn matrix(&self, agent: Option<&str>) -> Result<Vec<ToolAccess>, Error> {
@@ -155,10 +199,6 @@ impl Admin<'_> {
             })
         })
     }
-}
-
-fn version_of(text: &str) -> String {
-    crate::state::hash_of(&[text.as_bytes()])
 }
 
 /// A table that only the base has is copied first, since the document's own replaces it whole.

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::sync::{LazyLock, OnceLock};
 
 use menshen_policy::{Endpoint, Method};
+use menshen_store::tls;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
@@ -12,7 +13,7 @@ use ureq::http::Request;
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::{Agent, AsSendBody};
 
-use super::{Attempt, Failure, Ran, credential, tls};
+use super::{Attempt, Failure, Ran, credential};
 use crate::ErrorType;
 use crate::results::replace_texts;
 
@@ -85,6 +86,27 @@ impl Client {
         }
     }
 
+    pub fn post(
+        &self,
+        url: &str,
+        headers: &[(&str, String)],
+        body: &str,
+        attempt: &Attempt,
+    ) -> Result<Value, Failure> {
+        let request = Request::post(url).header("content-type", "application/json");
+        match self.send(
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(body),
+            attempt,
+        )? {
+            (200..=299, body) => Ok(body),
+            (status, _) => Err(Failure::new(
+                ErrorType::ToolFailed,
+                Ran::Maybe,
+                format!("Its service answered {status}."),
+            )),
+        }
+    }
+
     /// A body that is not JSON is one text.
     fn send(
         &self,
@@ -132,7 +154,7 @@ fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
 fn agent() -> Agent {
     let roots = tls::system_roots().into_iter().map(|root| Certificate::from_der(&root).to_owned());
     let tls =
-        TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(tls::tls_provider());
+        TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(tls::provider());
     let config = Agent::config_builder().tls_config(tls.build()).max_redirects(0).http_status_as_error(false);
     config
         .user_agent("menshen")

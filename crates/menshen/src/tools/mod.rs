@@ -5,7 +5,6 @@ pub(crate) mod http;
 mod postgres;
 mod rows;
 mod sqlite;
-mod tls;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,9 +13,9 @@ use std::{env, thread};
 
 pub(crate) use failure::{Failure, Fault, Ran};
 use menshen_policy::{Backend, Fact, Policy, Tool, User};
+use menshen_store::postgres::{Postgres, is_url};
 use menshen_store::{Pool, Pooled};
 use serde_json::{Map, Value};
-pub use tls::tls_provider;
 
 use crate::ErrorType;
 
@@ -58,7 +57,7 @@ impl Attempt {
 
 enum Database {
     Sqlite(sqlite::Database),
-    Postgres(Pool<postgres::Connection>),
+    Postgres(Pool<Postgres>),
 }
 
 #[derive(Default)]
@@ -68,7 +67,7 @@ pub(crate) struct Backends {
     pub http: http::Client,
 }
 
-fn credential(variable: &str) -> Result<String, Failure> {
+pub(crate) fn credential(variable: &str) -> Result<String, Failure> {
     let value =
         env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
     value.ok_or_else(|| Failure::misconfigured(format!("the variable {variable} is not set")))
@@ -145,7 +144,7 @@ impl Backends {
         }
         let database = match url.split_once("://") {
             Some(("sqlite", _)) => Database::Sqlite(sqlite::Database::new()),
-            Some(("postgres" | "postgresql", _)) => Database::Postgres(Pool::new(POOL_SIZE)),
+            _ if is_url(url) => Database::Postgres(Pool::new(POOL_SIZE)),
             _ => {
                 return Err(Failure::misconfigured(format!(
                     "{variable} starts with neither sqlite:// nor postgres://"

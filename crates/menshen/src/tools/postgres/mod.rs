@@ -1,15 +1,13 @@
-//! A fixed statement on PostgreSQL, in a transaction of its own. The driver is asynchronous, so each connection has a
-//! small runtime that runs only on the thread that is using it.
+//! A fixed statement on PostgreSQL, in a transaction of its own.
 
-mod connect;
 mod values;
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use menshen_store::postgres::{Postgres, with_causes};
 use serde_json::Value;
-use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Column};
 
@@ -21,74 +19,34 @@ use crate::ErrorType;
 /// The server's own timeout should come first, since it also says that nothing was changed.
 const GRACE: Duration = Duration::from_millis(500);
 
-pub(super) struct Connection {
-    client: Client,
-    driver: Driver,
-}
-
-/// `None` only while it is dropped.
-struct Driver(Option<Runtime>);
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        // A plain drop would wait for a name look-up that has hung.
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-impl Driver {
-    /// `ran` is what is known if the time passes.
-    fn wait<T>(
-        &self,
-        time: Duration,
-        ran: Ran,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let done = self
-            .0
-            .as_ref()
-            .and_then(|runtime| runtime.block_on(async { tokio::time::timeout(time, work).await.ok() }));
-        done.unwrap_or_else(|| Err(Failure::timeout(ran)))
-    }
-}
-
-impl Connection {
-    fn open(url: &str, attempt: &Attempt) -> Result<Self, Failure> {
-        let driver =
-            Driver(Some(Builder::new_current_thread().enable_all().build().map_err(Failure::unreachable)?));
-        let connect =
-            async { connect::connect(url).await.map_err(|error| Failure::unreachable(with_causes(&*error))) };
-        Ok(Self { client: driver.wait(attempt.time_left(), Ran::No, connect)?, driver })
-    }
-
-    fn command(&self, sql: &str, ran: Ran, attempt: &Attempt) -> Result<(), Failure> {
-        let sent = async { self.client.batch_execute(sql).await.map_err(|error| failure(&error, ran)) };
-        self.driver.wait(attempt.time_left() + GRACE, ran, sent)
-    }
-
-    fn begin(self, attempt: &Attempt) -> Result<Self, Failure> {
-        let access = if attempt.only_reads { " read only" } else { "" };
-        let sql = format!("begin{access}; set local statement_timeout = {}", attempt.time_left().as_millis());
-        self.command(&sql, Ran::No, attempt).map(|()| self)
-    }
+/// `ran` is what is known if the time passes, or the connection fails.
+fn command(connection: &Postgres, sql: &str, ran: Ran, attempt: &Attempt) -> Result<(), Failure> {
+    let done = connection.wait(attempt.time_left() + GRACE, connection.client.batch_execute(sql));
+    done.ok_or_else(|| Failure::timeout(ran))?.map_err(|error| failure(&error, ran))
 }
 
 /// After any failure the connection is dropped, which rolls its transaction back.
 pub(super) fn run(
-    slot: &mut Option<Connection>,
+    slot: &mut Option<Postgres>,
     url: &str,
     sql: &str,
     values: &[Value],
     attempt: &Attempt,
 ) -> Result<Output, Failure> {
-    // The server may have closed a connection that was idle.
-    let connection = match slot.take().and_then(|idle| idle.begin(attempt).ok()) {
-        Some(connection) => connection,
-        None => Connection::open(url, attempt)?.begin(attempt)?,
+    let access = if attempt.only_reads { " read only" } else { "" };
+    let begin = |connection| {
+        let sql = format!("begin{access}; set local statement_timeout = {}", attempt.time_left().as_millis());
+        command(&connection, &sql, Ran::No, attempt).map(|()| connection)
     };
-    let work = query(&connection.client, sql, values, attempt);
-    let output = connection.driver.wait(attempt.time_left() + GRACE, Ran::Undone, work)?;
-    connection.command("commit", if attempt.only_reads { Ran::Undone } else { Ran::Maybe }, attempt)?;
+    // The server may have closed a connection that was idle.
+    let connection = match slot.take().and_then(|idle| begin(idle).ok()) {
+        Some(connection) => connection,
+        None => begin(Postgres::open(url, attempt.time_left()).map_err(Failure::unreachable)?)?,
+    };
+    let output =
+        connection.wait(attempt.time_left() + GRACE, query(&connection.client, sql, values, attempt));
+    let output = output.ok_or_else(|| Failure::timeout(Ran::Undone))??;
+    command(&connection, "commit", if attempt.only_reads { Ran::Undone } else { Ran::Maybe }, attempt)?;
     *slot = Some(connection);
     Ok(output)
 }
@@ -133,9 +91,4 @@ fn failure(error: &tokio_postgres::Error, ran: Ran) -> Failure {
             ..Failure::of_statement(Fault::Running, said.message().to_owned())
         },
     }
-}
-
-fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

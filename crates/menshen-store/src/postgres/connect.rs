@@ -12,7 +12,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::tools::tls;
+use crate::tls;
 
 /// The connection is driven by the runtime that this is awaited on.
 pub(super) async fn connect(url: &str) -> Result<Client, Box<dyn Error + Send + Sync>> {
@@ -36,8 +36,7 @@ pub(super) async fn connect(url: &str) -> Result<Client, Box<dyn Error + Send + 
             .collect::<Result<_, _>>()?,
         None => tls::system_roots(),
     });
-    let tls =
-        ClientConfig::builder_with_provider(tls::tls_provider()).with_safe_default_protocol_versions()?;
+    let tls = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
     let tls = MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth());
     let (client, connection) = config.connect(tls).await?;
     tokio::spawn(connection);

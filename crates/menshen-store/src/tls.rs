@@ -9,11 +9,11 @@ use rustls::pki_types::CertificateDer;
     deprecated,
     reason = "the other provider runs start-up code in every process, and a hook is one for each call"
 )]
-pub fn tls_provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
 /// With none, every certificate is refused.
-pub(super) fn system_roots() -> Vec<CertificateDer<'static>> {
+pub fn system_roots() -> Vec<CertificateDer<'static>> {
     rustls_native_certs::load_native_certs().certs
 }

@@ -1,0 +1,62 @@
+//! A request for approval, in words. What a model wrote cannot pass for Menshen's own lines.
+
+use menshen::policy::printable;
+use menshen::store::{Approval, Party};
+use serde_json::{Value, json};
+
+const MAX_BRIEF_CHARS: usize = 100;
+
+pub fn status(request: &Approval) -> String {
+    json!(request.status).as_str().unwrap_or_default().to_owned()
+}
+
+fn heading(request: &Approval) -> String {
+    let Party { user, agent, session } = &request.party;
+    let who = if agent.is_empty() {
+        user.clone()
+    } else {
+        format!("{agent}, for {user}, in the session {session}")
+    };
+    printable(&format!("{}  from {who}", request.tool)).into_owned()
+}
+
+pub fn briefly(group: &[Approval]) -> String {
+    let lines = group.iter().map(|request| {
+        let args = request.args.to_string();
+        let ending = if args.chars().count() > MAX_BRIEF_CHARS { "…" } else { "" };
+        format!("\n  {}  {}", request.id, printable(&format!("{args:.MAX_BRIEF_CHARS$}{ending}")))
+    });
+    group.first().map(heading).into_iter().chain(lines).collect()
+}
+
+fn quoted(text: &str) -> String {
+    text.split('\n').map(|line| format!("\n    | {}", printable(&line.replace('\t', "    ")))).collect()
+}
+
+pub fn in_full(request: &Approval) -> String {
+    let mut lines = vec![format!("{}  {}  ({})", request.id, heading(request), status(request))];
+    let mut field = |name: &str, text: &str| {
+        let text = if text.contains('\n') { quoted(text) } else { printable(text).into_owned() };
+        lines.push(format!("  {}: {text}", printable(name)));
+    };
+    field("Why it asks", &format!("{} (rule: {})", request.reason, request.rule));
+    for (name, value) in request.args.as_object().into_iter().flatten() {
+        let is_in_diff = request.diff.as_ref().is_some_and(|diff| !diff.contains("… The diff is cut"))
+            && ["content", "patch"].contains(&name.as_str());
+        if !is_in_diff {
+            field(
+                &format!("Argument {name}"),
+                &value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+            );
+        }
+    }
+    for effect in request.effects.as_array().into_iter().flatten() {
+        let part = |name| effect.get(name).and_then(Value::as_str).unwrap_or_default();
+        field("Effect", &format!("{} {}, {} risk", part("permission"), part("target"), part("risk")));
+    }
+    request.diff.iter().for_each(|diff| field("Diff", diff.trim_end()));
+    request.agent_claim.iter().for_each(|claim| field("The agent's own claim, which nothing checks", claim));
+    request.approvers.iter().for_each(|roles| field("Needs another person, who is", &roles.join(" or ")));
+    request.note.iter().for_each(|note| field("Note", note));
+    lines.join("\n")
+}

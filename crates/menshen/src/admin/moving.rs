@@ -1,0 +1,53 @@
+//! Moves an installation from SQLite and files into PostgreSQL.
+
+use menshen_audit::Against;
+use menshen_store::{DatabaseLog, Place, Store};
+use serde_json::json;
+
+use super::Admin;
+use crate::policy_history::Holding;
+use crate::{Error, ErrorType};
+
+/// How much was copied.
+pub struct Moved {
+    pub rows: usize,
+    /// `None` if the log has a place of its own, and stays there.
+    pub records: Option<u64>,
+}
+
+impl Admin<'_> {
+    /// Copies the store, the policy with its history, and the log. Nothing here is removed.
+    pub fn move_store(&self, url: &str, progress: &dyn Fn(f64)) -> Result<Moved, Error> {
+        let (gate, state) = (self.gate, &self.gate.machine().state);
+        if gate.store().is_shared() || !menshen_store::postgres::is_url(url) {
+            let message =
+                "A move is from SQLite, so with no MENSHEN_STORE, to a URL that starts with postgres://.";
+            return Err(Error::refused(ErrorType::InvalidArguments, message));
+        }
+        gate.sound_policy()?;
+        let (files, target) =
+            (gate.policy_files()?, Store::at(Place::Postgres(url.to_owned()), state.cipher.clone()));
+        gate.keep_version(&files)?;
+        self.record("store.move", json!({}))?;
+        let total = state
+            .audit
+            .is_none()
+            .then(|| gate.log().verify_against(Against::default()))
+            .transpose()?
+            .map(|verified| verified.records);
+        let (kept, mut records) = (gate.kept_policies()?, None);
+        let rows = gate.store().copy_to(&target, |store| {
+            kept.iter().try_for_each(|kept| store.keep_policy(kept))?;
+            Holding::shared().set(store, Some(files.main_text()))?;
+            if let Some(total) = total {
+                let lines = gate.log().records()?.as_stored().zip(1..).map(|(record, done)| {
+                    progress(f64::from(done) / total as f64);
+                    Ok(record?.line)
+                });
+                records = Some(DatabaseLog::at(url).import(lines)?);
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(Moved { rows, records })
+    }
+}
