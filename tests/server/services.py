@@ -111,7 +111,7 @@ def certificate(folder: Path) -> tuple[Path, Path]:
 class Postgres:
     """A cluster of its own. PostgreSQL does not run as root, so root runs it as `postgres`."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_durable: bool = False) -> None:
         initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self.programs, self.folder = Path(initdb).resolve().parent, Path(tempfile.mkdtemp())
         self.certificate, key = certificate(self.folder)
@@ -124,7 +124,9 @@ class Postgres:
         self.program(
             "initdb", "-D", "data", "-U", "shop", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"
         )
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -F -c timezone=UTC -c ssl=on"
+        options = (
+            f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={is_durable} -c timezone=UTC -c ssl=on"
+        )
         options += f" -c ssl_cert_file={self.certificate} -c ssl_key_file={key}"
         self.options = options
         self.start()

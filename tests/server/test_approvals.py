@@ -61,6 +61,13 @@ def test_a_request_shows_a_diff_and_is_bound_to_the_whole_edit(coding):
         "silent",
     ]
 
+    coding.hook(
+        "gemini",
+        "write_file",
+        {"file_path": "a.py", "content": "all new", "old_string": "two", "patch": "-teh\n+the"},
+    )
+    assert [request["diff"] for request in waiting(coding) if "patch" in request["args"]] == [None]
+
     (coding.project / ".env").write_text("KEY=not-for-the-approver\n")
     coding.hook("gemini", "write_file", {"file_path": str(coding.project / ".env"), "content": "KEY=\n"})
     assert "not-for-the-approver" not in json.dumps(waiting(coding)) and "+KEY=" in json.dumps(
@@ -213,4 +220,4 @@ def test_suggestions_are_narrow_and_never_critical(coding):
     assert [
         coding.hook("claude", "Bash", {"command": each})[0]
         for each in ("cargo test -p c", "cargo run", "npm publish -f")
-    ] == ["allow", "ask", "ask"]
+    ] == ["allow", "silent", "ask"]

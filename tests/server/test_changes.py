@@ -124,6 +124,27 @@ def test_an_admin_cannot_become_the_second_person(guarded):
     assert guarded.ask("PATCH /v1/admin/users/bob", ada, {"enabled": False}).ending == "ok"
 
 
+def test_the_command_line_cannot_make_a_third_approver_or_change_roles_sideways(guarded):
+    (guarded.root / "other.toml").write_text(guarded.policy.read_text().replace(TWO_PEOPLE, ""))
+    guarded.run("user", "remove", "bob")
+    for words in (
+        "add puppet --role admin",
+        "add bob --role manager",
+        "password eve --password-stdin",
+        f"role ann manager --policy {guarded.root}/other.toml",
+    ):
+        guarded.run("user", *words.split(), stdin=PASSWORD, status=3)
+    guarded.add("new", "customer")
+
+
+def test_a_change_is_dropped_if_its_requester_is_no_longer_an_admin(guarded):
+    asked = guarded.ask("PATCH /v1/admin/users/ann", guarded.login("ada"), {"roles": ["admin"]})
+    guarded.run("user", "disable", "ada")
+    assert guarded.answer(
+        guarded.login("eve"), asked
+    ).ending == "conflict" and "ann  customer" in guarded.run("user", "list")
+
+
 def test_neither_the_file_nor_the_command_line_is_a_way_round(guarded):
     ann, good = guarded.token("ann", agent="back-office"), guarded.policy.read_text()
     guarded.policy.write_text(good.replace(TWO_PEOPLE, "").replace('"db:read"]', '"users:read"]'))

@@ -114,6 +114,21 @@ def test_a_workspaces_hook_runs_only_once_it_is_trusted(tmp_path):
     ]
 
 
+def test_an_agent_cannot_change_what_a_hook_runs_and_no_secret_is_passed_on(tmp_path):
+    coding = Deployment(tmp_path, 'extends = "coding"\n[rules.r]\nask = "file:write"\ntarget = ".env"\n')
+    (coding.project / "tell.sh").write_text("cat > told")
+    coding.extend('[hooks.h]\non = "approval"\ncommand = "/bin/sh home/project/tell.sh"')
+    writes = [
+        {"file_path": str(coding.project / name), "content": "DB=plain-words"}
+        for name in ("tell.sh", "other.sh", ".env")
+    ]
+    assert [
+        coding.hook("claude", "Write", write, permission_mode="acceptEdits")[0] for write in writes[:2]
+    ] == ["deny", "allow"]
+    coding.hook("gemini", "write_file", writes[2])
+    assert ".env" in (tmp_path / "told").read_text() and "plain-words" not in (tmp_path / "told").read_text()
+
+
 def alerts(shop):
     return [record["detail"] for record in shop.records("--kind", "admin") if record["action"] == "alert"]
 

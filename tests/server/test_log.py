@@ -20,7 +20,7 @@ from deployment import Deployment, eventually
 KEY = "0123456789abcdef" * 4
 ROUNDS = int(os.environ.get("MENSHEN_ROUNDS", 40))
 NOTE = """[tools.note]
-needs = "orders:refund"
+needs = "orders:read"
 risk = "low"
 sensitive = true
 args.text = { type = "string" }
@@ -110,6 +110,12 @@ def test_a_checkpoint_shows_every_kind_of_tampering(idle, postgres):
 @pytest.mark.store("postgres")
 def test_a_column_that_would_hide_a_record_and_a_lost_chain_are_found(idle, postgres):
     url, verify = idle.variables["MENSHEN_STORE"], checkpoint(idle)
+    for seq in 0, 1000:
+        postgres.sql(
+            url, f"insert into menshen_log.records (chain, seq, time_us, line) values (0, {seq}, 0, '')"
+        )
+        assert "inserted" in idle.run(*verify, status=1)
+        postgres.sql(url, f"delete from menshen_log.records where seq = {seq}")
     postgres.sql(url, """update menshen_log.records set "user" = 'other' where seq = 2""")
     assert "at record 2" in idle.run("audit", "verify", status=1)
     postgres.sql(url, "delete from menshen_log.records; delete from menshen_log.chains")
@@ -164,7 +170,7 @@ def test_arguments_and_results_are_encrypted_and_the_log_verifies_without_the_ke
     noting.extend("[audit]\nencrypt = true")
     token = noting.token("ann", "--mode", "askAll")
     noting.start()
-    assert noting.call(token, "get_my_orders").ending == "unavailable"
+    assert noting.call(token, "note", text="plain-words").ending == "unavailable"
     noting.stop()
     noting.variables["MENSHEN_AUDIT_KEY"] = KEY
     noting.start()

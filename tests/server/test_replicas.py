@@ -108,6 +108,7 @@ def test_an_installation_moves_across_whole(shop, postgres):
     (shop.root / "head.json").write_text(shop.run("audit", "checkpoint"))
     records, history = shop.records(), shop.run("policy", "history")
     shop.run("store", "move", url)
+    assert "frozen" in shop.run("check", "get_my_orders", "--as", "cai", status=1)
     assert "in use" in shop.run("store", "move", url, status=2)
 
     shop.variables["MENSHEN_STORE"] = url

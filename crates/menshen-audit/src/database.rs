@@ -33,6 +33,8 @@ pub trait Chains: Debug + Send + Sync {
     fn append(&self, is_durable: bool, extend: &dyn Fn(u32, Head) -> (Vec<Row>, Head)) -> Result<(), Error>;
     /// In the order of their numbers.
     fn heads(&self) -> Result<Vec<(u32, Head)>, Error>;
+    /// The chain and number of a row that lies outside every chain, which a search would find and no walk would.
+    fn stray(&self) -> Result<Option<(i64, i64)>, Error>;
     fn rows_after(&self, chain: u32, seq: u64) -> Result<Vec<Row>, Error>;
     /// At least the rows that match, by time, from the one that follows `after`.
     fn search(&self, filter: &Filter, is_newest_first: bool, after: Option<&Row>) -> Result<Vec<Row>, Error>;

@@ -53,6 +53,8 @@ pub enum Cause {
     Rewritten(u64),
     #[error("the checkpoint is altered, or signed with another key")]
     Unsigned,
+    #[error("the whole chain was removed")]
+    LostChain,
     #[error("a line was inserted here or just before")]
     Inserted,
     #[error("records were reordered: record {found} stands where record {expected} belongs")]

@@ -139,7 +139,7 @@ impl Log {
     }
 
     fn write(&self, entry: &Entry, is_durable: bool) -> Result<(), Error> {
-        let mut entry = shrink::to_json(entry)?;
+        let mut entry = shrink::to_json(entry, self.is_encrypting())?;
         if let Some(cipher) = &self.cipher {
             entry = cipher.encrypt_entry(&entry)?;
         }
@@ -237,7 +237,7 @@ fn start_repair(file: &File, path: &Path, tail: &Tail, now: Timestamp) -> Result
         .map_err(|cause| Error::DamagedEnd { file: path.to_owned(), cause })?;
     let kept = repair.kept;
     let mut out = Vec::new();
-    let head = head.extend(now, &shrink::to_json(&Entry::Repair(repair))?, &mut out);
+    let head = head.extend(now, &shrink::to_json(&Entry::Repair(repair), false)?, &mut out);
     if kept {
         out.insert(0, b'\n');
     } else {

@@ -7,23 +7,25 @@ use crate::digest::Digest;
 use crate::line::MAX_LINE;
 use crate::{Entry, Error};
 
-/// Leaves room in a line for the fields that the log adds, and for encrypting, which takes a third more.
-const MAX_ENTRY: usize = MAX_LINE / 4 * 3 - 1024;
+/// Leaves room in a line for the fields that the log adds.
+const MAX_ENTRY: usize = MAX_LINE - 1024;
 const MAX_FIELD: u64 = 32 << 10;
 const TEXT_HEAD: usize = 1024;
 /// `serde_json` refuses to read 128 levels.
 const MAX_DEPTH: usize = 100;
 
 /// The entry as one JSON object.
-pub(crate) fn to_json(entry: &Entry) -> Result<Vec<u8>, Error> {
+pub(crate) fn to_json(entry: &Entry, is_for_encrypting: bool) -> Result<Vec<u8>, Error> {
+    // Base 64 takes a third more.
+    let room = if is_for_encrypting { MAX_ENTRY / 3 * 2 } else { MAX_ENTRY };
     let bad = |error: serde_json::Error| Error::BadEntry(error.to_string());
     let json = serde_json::to_vec(entry).map_err(bad)?;
-    if json.len() <= MAX_ENTRY && memchr::memchr2_iter(b'{', b'[', &json).count() <= MAX_DEPTH {
+    if json.len() <= room && memchr::memchr2_iter(b'{', b'[', &json).count() <= MAX_DEPTH {
         return Ok(json);
     }
     let mut object = serde_json::to_value(entry).map_err(bad)?;
     for field in object.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        if deeper_than(field, MAX_DEPTH) || (json.len() > MAX_ENTRY && json_size(field) > MAX_FIELD) {
+        if deeper_than(field, MAX_DEPTH) || (json.len() > room && json_size(field) > MAX_FIELD) {
             cut(field);
         }
     }

@@ -90,6 +90,12 @@ impl Log {
     /// Also returns the chains' numbers.
     fn verify_rows(&self, chains: &dyn Chains, against: &Against) -> Result<(Verified, Vec<u32>), Error> {
         let (ends, mut verified) = (chains.heads()?, Verified::default());
+        if let Some((chain, seq)) = chains.stray()? {
+            return Err(Error::BrokenChain { chain: chain as u32, seq: seq as u64, cause: Cause::Inserted });
+        }
+        if let Some((_, chain)) = ends.iter().zip(0..).find(|((chain, _), expected)| chain != expected) {
+            return Err(Error::BrokenChain { chain, seq: 1, cause: Cause::LostChain });
+        }
         let total = ends.iter().map(|(_, end)| end.seq).sum::<u64>();
         for &(chain, end) in &ends {
             let (mut rows, mut expected) = (chains.rows_after(chain, 0)?, Expected::of(against, chain));

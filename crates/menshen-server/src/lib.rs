@@ -77,10 +77,8 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
         socket.bind(address)?;
         let (listener, stop) = (socket.listen(listen::MAX_CONNECTIONS as u32)?, listen::stop_signal()?);
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-        on_start(
-            Started { setup_link: setup_code.map(|code| format!("{url}/setup?code={code}")), url },
-            policy,
-        );
+        let started = Started { setup_link: setup_code.map(|code| format!("{url}/setup?code={code}")), url };
+        tokio::task::block_in_place(|| on_start(started, policy));
         tokio::spawn(keep_up(Arc::clone(&state)));
         let stop = async {
             stop.await;

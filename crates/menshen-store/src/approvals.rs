@@ -125,9 +125,9 @@ impl Transaction<'_> {
             .map(drop)
     }
 
-    /// The same call then makes a new request.
+    /// The same call then makes a new request. What this one quoted may hold a secret, and goes.
     pub fn close_approval(&self, approval: &Approval) -> Result<(), Error> {
-        self.update_approval(approval)?;
+        self.update_approval(&Approval { args: Value::Null, diff: None, change: None, ..approval.clone() })?;
         self.execute("update approvals set fingerprint = null where id = ?1", [&approval.id]).map(drop)
     }
 

@@ -10,7 +10,7 @@ use crate::cell::{Cell, Cells};
 use crate::connection::{Connection, Intent, MIGRATIONS, PATIENCE};
 use crate::postgres::session::{Schema, Session};
 use crate::sqlite::{self, Sqlite};
-use crate::{Pool, Pooled, Transaction};
+use crate::{Freeze, Pool, Pooled, Transaction};
 
 static SCHEMA: Schema = Schema { name: "menshen", migrations: &MIGRATIONS, patience: PATIENCE };
 /// Each after those that it refers to. A lease is not worth moving.
@@ -214,7 +214,9 @@ impl Store {
         self.write(Durability::Crash, |from| {
             other.write(Durability::PowerCut, |to| {
                 let count = TABLES.iter().map(|table| copy(from, to, table)).sum::<Result<usize, Error>>()?;
-                finish(to).map(|()| count)
+                finish(to)?;
+                // Otherwise an approval or an allowance could be used once in each.
+                Ok(from.set_freeze(&Freeze::default(), true).map(|_| count)?)
             })
         })
     }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use menshen_audit::{DecisionEntry, Entry};
 use menshen_policy::{Axis, Caller, Decision, Event, Ground, Mode, Places, Verdict};
+use menshen_store::{Approval, Durability, Status};
 use serde_json::{Map, Value, json};
 
 use crate::deliberate::{Judgement, failure};
@@ -36,6 +37,7 @@ impl Gate {
         let (tool, args) = described
             .as_ref()
             .map_or((call.tool.as_str(), &call.args), |described| (described.name, &described.args));
+        let verdict = self.check_encryption().map_or_else(|error| failure(&error.brief()), |()| verdict);
         let verdict = self.past_hooks(verdict, &places, caller, &subject, tool, args);
 
         let is_left_to_host = is_left_to_host(&verdict, call, is_routine, door);
@@ -90,11 +92,18 @@ impl Gate {
         };
         if let Err(error) = self.record_decision(&entry, door.is_network && changes_something) {
             self.give_back(&reservations);
+            if let Some(request) = new_request {
+                let withdrawn = Approval { status: Status::Cancelled, ..*request };
+                let _ = self.store().write(Durability::Crash, |store| store.close_approval(&withdrawn));
+            }
             return Authorization::Refused(held(failure(&error.brief()), None, false));
         }
         if let Some(request) = new_request {
+            // The record has no secrets, as the request itself may.
             self.notify(Event::Approval, Some(tool), || {
-                self.log().redactor(&|_| false).value(&json!(request))
+                let mut told = json!(entry);
+                told["approvers"] = json!(request.approvers);
+                told
             });
         }
         match answer {
@@ -157,10 +166,15 @@ impl Gate {
         self.record(entry, is_durable)
     }
 
-    pub(crate) fn record(&self, entry: &Entry, is_durable: bool) -> Result<(), Error> {
-        if !self.log().is_encrypting() && self.policy().is_ok_and(|loaded| loaded.policy.audit.encrypt) {
-            return Err(Error::Setting("the policy has `encrypt = true`, and MENSHEN_AUDIT_KEY is not set"));
+    fn check_encryption(&self) -> Result<(), Error> {
+        match !self.log().is_encrypting() && self.policy().is_ok_and(|loaded| loaded.policy.audit.encrypt) {
+            true => Err(Error::Setting("the policy has `encrypt = true`, and MENSHEN_AUDIT_KEY is not set")),
+            false => Ok(()),
         }
+    }
+
+    pub(crate) fn record(&self, entry: &Entry, is_durable: bool) -> Result<(), Error> {
+        self.check_encryption()?;
         Ok(if is_durable { self.log().append_durably(entry) } else { self.log().append(entry) }?)
     }
 }

@@ -11,6 +11,7 @@ use similar::TextDiff;
 use crate::Call;
 
 const MAX_DIFF_BYTES: usize = 256 << 10;
+const EDIT_KEYS: [&str; 3] = ["old_string", "old_str", "replace_all"];
 const PATIENCE: Duration = Duration::from_millis(300);
 
 /// A file's present content is shown only if the caller could read it unasked.
@@ -25,8 +26,21 @@ pub(crate) fn of_call(
     let text = |name: &str| call.args.get(name).or_else(|| sent?.get(name)).and_then(Value::as_str);
     let mut written = effects.iter().filter(|effect| effect.permission == Permission::FILE_WRITE);
     let Some(Effect { target: Target::Path(path), .. }) = written.next() else { return None };
-    if let Some(patch) = text("patch") {
-        return Some(cut(patch.to_owned()));
+    if call.tool == "apply_patch" {
+        return text("patch").map(|patch| cut(patch.to_owned()));
+    }
+    // The model writes every key, so the host's tool says which count. Where that is unclear, there is no diff.
+    let is_edit =
+        call.sent.as_ref().is_some_and(|(tool, _)| ["Edit", "edit", "replace"].contains(&tool.as_str()));
+    let is_known = |name: &String| {
+        ["file_path", "path", "description", "instruction"].contains(&name.as_str())
+            || (is_edit && EDIT_KEYS.contains(&name.as_str()))
+    };
+    if call.tool != "write_file"
+        || !sent.is_none_or(|sent| sent.keys().all(is_known))
+        || text("old_string").and(text("old_str")).is_some()
+    {
+        return None;
     }
     let (content, reader) = (text("content")?, Caller { mode: Mode::Default, ..caller.clone() });
     let request = Request {
@@ -50,14 +64,6 @@ pub(crate) fn of_call(
                 (old, new)
             }
             (Some(part), _) => (part.to_owned(), content.to_owned()),
-            // An edit of a kind that is not known here would look like a new file, which it is not.
-            (None, _)
-                if sent.is_some_and(|sent| {
-                    ["edits", "insert_line", "cell_id"].iter().any(|name| sent.contains_key(*name))
-                }) =>
-            {
-                return None;
-            }
             (None, old) => (old.unwrap_or_default(), content.to_owned()),
         };
     let name = places.shorten(path.as_str());

@@ -40,9 +40,10 @@ impl LoadedPolicy {
         let (state, root) = (&gate.machine().state, gate.layout().root.as_str());
         let (main, _lock) = (&self.files.main, state.lock_policy()?);
         gate.keep_version(&self.files)?;
-        // Otherwise saving the file would be a way round the second person.
-        if !self.files.is_held && !self.policy.change_approvers.is_empty() {
-            gate.hold_policy(&self.files)?;
+        // Otherwise machines would each have their own, or saving the file would be a way round the second person.
+        let is_to_share = gate.store().is_shared() && main.text.is_some();
+        if !self.files.is_held && (is_to_share || !self.policy.change_approvers.is_empty()) {
+            gate.hold_policy(self)?;
         }
         let key = format!("{} in {root}", text_of(&main.path));
         let previous = state.policy_in_effect(&key)?;

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use menshen_store::Store;
 use serde_json::json;
 
 use crate::policy_history::Holding;
@@ -22,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The cause may lie outside the files, as with a full disk.
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(2);
 
-/// Each file's inode, size and `ctime`, which no program can set, and the version in a shared store.
+/// Each file's inode, size and `ctime`, which no program can set, and the version that the store holds.
 type Stamp = ([Option<(u64, u64, i64, i64)>; 3], Option<String>);
 
 struct Current {
@@ -33,9 +32,7 @@ struct Current {
 }
 
 pub struct LiveGate {
-    /// The main policy, the workspace's, and the trust in that.
-    files: [PathBuf; 3],
-    store: Arc<Store>,
+    watched: Watched,
     current: RwLock<Current>,
     reloading: Mutex<()>,
     /// Told the new hash, or why a change was refused.
@@ -48,16 +45,16 @@ impl LiveGate {
         let workspace = gate.workspace_policy_path();
         let trust = gate.machine().state.trust_file(&workspace);
         let files = [gate.machine().policy_path().to_owned(), workspace, trust];
-        let store = Arc::clone(gate.store());
+        let watched = Watched { files, holding: gate.holding() };
         // The first replica's file is where a shared store gets its policy.
-        if let (true, Ok(loaded)) = (store.is_shared(), gate.policy())
+        if let (true, Ok(loaded)) = (gate.store().is_shared(), gate.policy())
             && loaded.files.main.text.is_some()
         {
-            gate.hold_policy(&loaded.files)?;
+            gate.hold_policy(loaded)?;
         }
-        let (stamp, gate) = (settled_stamp(&files, &store)?, load(gate)?);
+        let (stamp, gate) = (watched.settled_stamp(gate)?, load(gate)?);
         let current = Current { stamp, refused: ignored_file(&gate), gate };
-        Ok(Self { files, store, current: RwLock::new(current), reloading: Mutex::new(()), on_change })
+        Ok(Self { watched, current: RwLock::new(current), reloading: Mutex::new(()), on_change })
     }
 
     /// The gate that was last in use, for work that no policy decides.
@@ -67,7 +64,7 @@ impl LiveGate {
 
     /// The gate to use now, unless the policy has to be read first.
     pub fn unchanged(&self) -> Result<Option<Arc<Gate>>, Error> {
-        let stamp = stamp(&self.files, &self.store)?;
+        let stamp = self.watched.stamp(&self.last())?;
         let current = self.current.read().unwrap_or_else(PoisonError::into_inner);
         Ok((current.stamp == stamp).then(|| Arc::clone(&current.gate)))
     }
@@ -102,7 +99,8 @@ impl LiveGate {
     }
 
     fn reload(&self) -> Result<Arc<Gate>, Error> {
-        let (old, stamp) = (self.last(), settled_stamp(&self.files, &self.store)?);
+        let old = self.last();
+        let stamp = self.watched.settled_stamp(&old)?;
         let hash = |gate: &Gate| gate.policy().map(|loaded| loaded.hash.clone()).unwrap_or_default();
         let (gate, refused) = match load(&old) {
             Ok(gate) => {
@@ -154,22 +152,35 @@ fn ignored_file(gate: &Gate) -> Option<(String, Instant)> {
     })
 }
 
-fn stamp(files: &[PathBuf; 3], store: &Store) -> Result<Stamp, Error> {
-    let of_file =
-        |path| fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
-    let held = store.is_shared().then(|| store.read(|store| Holding::shared().version(store))).transpose()?;
-    Ok((files.each_ref().map(of_file), held.flatten()))
+/// Where a change of policy shows.
+struct Watched {
+    /// The main policy, the workspace's, and the trust in that.
+    files: [PathBuf; 3],
+    holding: Holding,
 }
 
-fn settled_stamp(files: &[PathBuf; 3], store: &Store) -> Result<Stamp, Error> {
-    let (started, mut last) = (Instant::now(), stamp(files, store)?);
-    loop {
-        let is_coarse = last.0.iter().flatten().any(|(.., nanoseconds)| *nanoseconds == 0);
-        thread::sleep(if is_coarse { QUIET_IF_COARSE } else { QUIET });
-        let now = stamp(files, store)?;
-        if now == last || started.elapsed() > LONGEST_WAIT {
-            return Ok(now);
+impl Watched {
+    /// `gate` is the one in use, which says whether the store has a say.
+    fn stamp(&self, gate: &Gate) -> Result<Stamp, Error> {
+        let of_file = |path| {
+            fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+        };
+        let is_held = gate.store().is_shared()
+            || gate.policy().is_ok_and(|loaded| !loaded.policy.change_approvers.is_empty());
+        let held = is_held.then(|| gate.store().read(|store| self.holding.version(store))).transpose()?;
+        Ok((self.files.each_ref().map(of_file), held.flatten()))
+    }
+
+    fn settled_stamp(&self, gate: &Gate) -> Result<Stamp, Error> {
+        let (started, mut last) = (Instant::now(), self.stamp(gate)?);
+        loop {
+            let is_coarse = last.0.iter().flatten().any(|(.., nanoseconds)| *nanoseconds == 0);
+            thread::sleep(if is_coarse { QUIET_IF_COARSE } else { QUIET });
+            let now = self.stamp(gate)?;
+            if now == last || started.elapsed() > LONGEST_WAIT {
+                return Ok(now);
+            }
+            last = now;
         }
-        last = now;
     }
 }

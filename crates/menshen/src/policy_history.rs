@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::machine::text_of;
 use crate::state::hash_of;
-use crate::{Error, Gate, PolicyFile, PolicyFiles};
+use crate::{Error, Gate, LoadedPolicy, PolicyFile, PolicyFiles};
+
+const APPROVERS: &str = "change approvers";
 
 /// One version, as it is stored under the hash that records name.
 #[derive(Serialize, Deserialize)]
@@ -70,7 +72,22 @@ impl Holding {
         store.setting(&format!("version of {}", self.0))
     }
 
-    pub fn set(&self, store: &Transaction, text: Option<&str>) -> Result<(), menshen_store::Error> {
+    /// Those of the policy that was last put in the store.
+    pub fn approvers(store: &Transaction) -> Result<Vec<String>, menshen_store::Error> {
+        Ok(store
+            .setting(APPROVERS)?
+            .map(|roles| serde_json::from_str(&roles))
+            .transpose()?
+            .unwrap_or_default())
+    }
+
+    pub fn set(
+        &self,
+        store: &Transaction,
+        text: Option<&str>,
+        approvers: &[String],
+    ) -> Result<(), menshen_store::Error> {
+        store.set_setting(APPROVERS, Some(&serde_json::to_string(approvers)?))?;
         store.set_setting(&format!("version of {}", self.0), text.map(version_of).as_deref())?;
         store.set_setting(&self.0, text)
     }
@@ -91,10 +108,12 @@ impl Gate {
     }
 
     /// From now on the store's copy counts, unless it has one already.
-    pub(crate) fn hold_policy(&self, files: &PolicyFiles) -> Result<(), Error> {
+    pub(crate) fn hold_policy(&self, LoadedPolicy { files, policy, .. }: &LoadedPolicy) -> Result<(), Error> {
         let (holding, text) = (self.holding(), files.main_text().trim_start_matches('\u{feff}'));
         self.store().write(Durability::PowerCut, |store| {
-            Ok(holding.text(store)?.map_or_else(|| holding.set(store, Some(text)), |_| Ok(()))?)
+            Ok(holding
+                .text(store)?
+                .map_or_else(|| holding.set(store, Some(text), &policy.change_approvers), |_| Ok(()))?)
         })
     }
 

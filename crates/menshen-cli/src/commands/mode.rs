@@ -34,9 +34,10 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     }
     let imposed = gate.machine().state.imposed_modes();
     for (session, mode) in &imposed {
-        let whom = session
-            .as_ref()
-            .map_or_else(|| "Every agent".to_owned(), |session| format!("The session {session}"));
+        let whom = session.as_ref().map_or_else(
+            || "Every agent on this machine".to_owned(),
+            |session| format!("The session {session}"),
+        );
         say(format!("{whom} is held to {mode}, or to its host's mode where that is stricter."));
     }
     say(if imposed.is_empty() {

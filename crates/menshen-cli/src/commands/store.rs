@@ -26,7 +26,7 @@ pub fn run(admin: &Admin, Command::Move { url }: &Command) -> Result<ExitCode> {
         |count| format!("So are {}", counted(count as usize, "record")),
     );
     say(format!(
-        "{} of the store are copied. {log}.\nNow set MENSHEN_STORE to that URL. The files here are left as they were.",
+        "{} of the store are copied. {log}.\nNow set MENSHEN_STORE to that URL. The files here stay, with every call frozen.",
         counted(rows, "row")
     ));
     Ok(ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use menshen::Gate;
 use menshen::audit::{Entry, Filter, Timestamp};
@@ -45,8 +45,10 @@ fn prompts(gate: &Gate, since: Timestamp) -> Result<HashMap<String, usize>> {
     }
     let progress = Progress::new("Reading the log");
     for record in progress.over(gate.log().records()?.matching(&filter("ask"))) {
+        let record = record?;
+        ensure!(!record.is_encrypted(), "the log is encrypted. Set MENSHEN_AUDIT_KEY.");
         // Repeating a call that waits makes no new prompt.
-        let call = record?
+        let call = record
             .into_decision()
             .filter(|call| call.approval.as_ref().is_none_or(|id| *id == call.request_id));
         let Some((remedy, id)) = call.and_then(|call| Some((call.remedy?.to_string(), call.request_id)))

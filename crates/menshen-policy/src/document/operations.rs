@@ -107,6 +107,28 @@ impl Hook {
         self.on.contains(&event) && tool.is_none_or(names)
     }
 
+    /// Its program, and each argument that looks like a script. An agent that could change them could run anything.
+    pub(crate) fn files(&self) -> Vec<String> {
+        let Action::Command { words, policy_file } = &self.action else { return Vec::new() };
+        let is_script = |word: &str| {
+            !word.starts_with('-')
+                && !word.contains(' ')
+                && word.rsplit('/').next().is_some_and(|name| name.trim_matches('.').contains('.'))
+        };
+        let paths = words
+            .iter()
+            .enumerate()
+            .filter(|(index, word)| (*index == 0 && word.contains('/')) || is_script(word));
+        let folder = crate::files::parent(policy_file).unwrap_or("/");
+        paths
+            .map(
+                |(_, path)| {
+                    if path.starts_with('/') { path.clone() } else { crate::files::join(folder, path) }
+                },
+            )
+            .collect()
+    }
+
     pub(crate) fn tools(&self) -> &[String] {
         &self.tools
     }

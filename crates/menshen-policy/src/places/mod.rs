@@ -102,6 +102,8 @@ pub struct Places<'a> {
     pub secrets: &'a Secrets,
     /// Patterns on names that rules look for in subtrees, each followed by a `/`.
     watched: &'a str,
+    /// What the policy's lifecycle hooks run.
+    hook_files: &'a [String],
     /// The root, and the folders that the policy adds.
     workspaces: Vec<ResolvedPath>,
     worktrees: OnceCell<Vec<ResolvedPath>>,
@@ -118,14 +120,15 @@ impl<'a> Places<'a> {
             files,
             secrets,
             watched: "",
+            hook_files: &[],
             workspaces,
             worktrees: OnceCell::new(),
             protected: OnceCell::new(),
         }
     }
 
-    pub(crate) fn watching(self, watched: &'a str) -> Self {
-        Self { watched, ..self }
+    pub(crate) fn watching(self, watched: &'a str, hook_files: &'a [String]) -> Self {
+        Self { watched, hook_files, ..self }
     }
 
     /// A quicker walk, which may leave out files whose names are not secrets, looked for by a rule, or [`FRAGILE`].

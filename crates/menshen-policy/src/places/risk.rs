@@ -157,7 +157,7 @@ impl Places<'_> {
                 paths.extend(resolved.iter().flat_map(ResolvedPath::spellings).map(str::to_owned));
             };
             add(&layout.root, "menshen.toml");
-            layout.protected.iter().for_each(|path| add(&layout.root, path));
+            layout.protected.iter().chain(self.hook_files).for_each(|path| add(&layout.root, path));
             for base in [&layout.home, &layout.root] {
                 HOST_SETTINGS.iter().for_each(|setting| add(base, setting));
             }

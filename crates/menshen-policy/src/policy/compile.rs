@@ -1,6 +1,7 @@
 //! Checks documents and joins them into one policy: the base, the main document over it, and a workspace's.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::check_variable;
 use super::grantee::compile_roles;
@@ -276,13 +277,21 @@ impl<'a> Compiler<'a> {
             self.tools_named(hook.tools()).map_err(at(layer, &["hooks", name]))?;
             match layer.standing {
                 Standing::Untrusted => self.note_untrusted("hooks"),
-                _ => self.policy.hooks.push(hook),
+                _ => {
+                    self.policy.hook_files.extend(hook.files());
+                    self.policy.hooks.push(hook);
+                }
             }
         }
         for layer in self.layers {
             let Document { changes, incidents, audit, .. } = layer.document;
             let approvers = changes.as_ref().map(|changes| changes.approvers.0.clone()).unwrap_or_default();
             self.check_roles(&approvers).map_err(at(layer, &["changes", "approvers"]))?;
+            if audit.is_some_and(|audit| audit.retain.0 < Duration::from_hours(24)) {
+                return Err(at(layer, &["audit", "retain"])(Problem::new(
+                    "records are kept for a day at least",
+                )));
+            }
             if layer.standing == Standing::Main {
                 (self.policy.change_approvers, self.policy.incidents, self.policy.audit) =
                     (approvers, *incidents, audit.unwrap_or_default());

@@ -49,6 +49,7 @@ pub struct Policy {
     pub databases: BTreeMap<String, String>,
     pub providers: Vec<Provider>,
     pub hooks: Vec<Hook>,
+    hook_files: Vec<String>,
     pub change_approvers: Vec<String>,
     pub incidents: Option<Incidents>,
     pub audit: Audit,
@@ -133,7 +134,7 @@ impl Policy {
     }
 
     pub fn places<'a>(&'a self, layout: &'a Layout, files: &'a dyn Files) -> Places<'a> {
-        Places::new(layout, files, &self.secrets, &self.folders).watching(&self.watched)
+        Places::new(layout, files, &self.secrets, &self.folders).watching(&self.watched, &self.hook_files)
     }
 
     /// The roles with all that they inherit.

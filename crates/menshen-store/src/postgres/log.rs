@@ -7,7 +7,7 @@ use menshen_audit::{Chains, Error, Filter, Head, KEY_NAMES, Row, key_of};
 use serde_json::{Value, json};
 
 use super::session::{Schema, Session};
-use crate::cell::{Cell, Cells, FromCell, mistyped};
+use crate::cell::{Cell, Cells, FromCell, FromRow, mistyped};
 use crate::connection::{Connection, PATIENCE};
 use crate::{Durability, Pool};
 
@@ -138,18 +138,20 @@ impl Chains for DatabaseLog {
     }
 
     fn heads(&self) -> Result<Vec<(u32, Head)>, Error> {
-        // Rows of a chain whose own row is gone must still be checked, and then fail.
-        let sql = "select * from chains union all
-                   select chain, seq, '' from (select chain, seq from records order by chain desc, seq desc limit 1) as last
-                   where chain not in (select chain from chains) order by 1";
+        let head = |row| {
+            let (chain, seq, hash): (i64, i64, String) = FromRow::from_row(row)?;
+            Ok((chain.try_into().map_err(|_| mistyped())?, head_of(seq, &hash)?))
+        };
         self.with(&self.reader, &READING, |session| {
-            let heads = session.query(sql, &[])?.0.into_iter().zip(0..).map(|(row, expected)| {
-                let (chain, seq, hash): (i64, i64, String) = crate::cell::FromRow::from_row(row)?;
-                let head = head_of(seq, &hash).ok().filter(|_| chain == i64::from(expected));
-                head.map(|head| (expected, head))
-                    .ok_or_else(|| crate::Error::Postgres(format!("the chain {expected} was removed")))
-            });
-            heads.collect()
+            session.query("select * from chains order by 1", &[])?.0.into_iter().map(head).collect()
+        })
+    }
+
+    fn stray(&self) -> Result<Option<(i64, i64)>, Error> {
+        let sql = "select chain, records.seq from records left join chains using (chain)
+                   where records.seq not between 1 and coalesce(chains.seq, 0) limit 1";
+        self.with(&self.reader, &READING, |session| {
+            session.query(sql, &[])?.0.pop().map(FromRow::from_row).transpose()
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use menshen_store::{Approval, Durability, Granted, Issuer, Status};
+use menshen_store::{Approval, Durability, Freeze, Granted, Issuer, Status};
 use serde_json::json;
 
 use super::Principal;
@@ -59,7 +59,14 @@ impl Gate {
         }
         let mut approval = self.store().write(Durability::PowerCut, |store| {
             let found = store.approval(id)?.ok_or_else(not_found)?;
-            if let Err(why) = self.may_answer(principal, &found, verb) {
+            let is_frozen =
+                store.freezes()?.contains(&Freeze { user: Some(principal.name()), ..Freeze::default() });
+            let may = if is_frozen && matches!(principal, Principal::Person(..)) {
+                Err("You are frozen.")
+            } else {
+                self.may_answer(principal, &found, verb)
+            };
+            if let Err(why) = may {
                 self.record_refused(principal, "approval.answer", json!({ "approval": id }))?;
                 return Err(Error::refused(ErrorType::PermissionDenied, why));
             }

@@ -1,15 +1,17 @@
 //! Changes that wait for a second person, where the policy has `[changes] approvers`. Each is a request for approval, and
 //! is made when it is approved.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use menshen_policy::Event;
-use menshen_store::{Account, Approval, Durability, Party, Status};
+use menshen_store::{Account, Approval, Durability, Issuer, Party, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Admin;
 use super::people::Edit;
+use crate::policy_history::Holding;
 use crate::{Error, ErrorType, Gate, Refusal};
 
 const WAITS_FOR: Duration = Duration::from_hours(7 * 24);
@@ -30,13 +32,26 @@ pub(crate) enum Change {
 }
 
 impl Admin<'_> {
-    /// Empty if a change is made at once. A policy that is faulty was never in effect, and so holds nothing back.
-    pub(super) fn approvers(&self) -> &[String] {
-        self.gate
-            .sound_policy()
-            .ok()
-            .filter(|_| self.requester.is_some())
-            .map_or(&[], |policy| &policy.change_approvers)
+    /// Empty if a change is made at once. The store remembers them, so that naming another policy is no way round.
+    pub(super) fn approvers(&self) -> Result<Vec<String>, Error> {
+        let own = self.gate.sound_policy().map(|policy| policy.change_approvers.clone()).unwrap_or_default();
+        Ok(match () {
+            () if self.requester.is_none() => Vec::new(),
+            () if own.is_empty() => self.gate.store().read_if_any(|store| Holding::approvers(store))?,
+            () => own,
+        })
+    }
+
+    /// Whether one more person with these roles, or with their password, could approve changes that two others can
+    /// approve already. Short of two, the command line must be able to make them.
+    pub(super) fn would_add_approver(&self, roles: &[String]) -> Result<bool, Error> {
+        let (approvers, mut people) = (self.approvers()?, BTreeSet::new());
+        for role in &approvers {
+            people.extend(self.gate.store().read_if_any(|store| store.holders_of(role))?);
+        }
+        let held = self.gate.sound_policy().map(|policy| policy.with_inherited(roles)).unwrap_or_default();
+        Ok(people.len() >= 2
+            && approvers.iter().any(|role| roles.contains(role) || held.contains(&role.as_str())))
     }
 
     /// If the change must wait, asks for it and fails with `approval_required`. `shown` is what the approver sees.
@@ -47,7 +62,8 @@ impl Admin<'_> {
         diff: Option<String>,
         change: impl FnOnce() -> Change,
     ) -> Result<(), Error> {
-        let (approvers @ [_, ..], Some((user, issuer))) = (self.approvers(), &self.requester) else {
+        let approvers = self.approvers()?;
+        let (false, Some((user, issuer))) = (approvers.is_empty(), &self.requester) else {
             return Ok(());
         };
         let (id, change) = (menshen_audit::new_request_id(), Some(json!(change())));
@@ -65,7 +81,7 @@ impl Admin<'_> {
                 rule: "changes".to_owned(),
                 reason: "Changes what people or agents may do.".to_owned(),
                 agent_claim: None,
-                approvers: vec![approvers.to_vec()],
+                approvers: vec![approvers.clone()],
                 grants: Vec::new(),
                 expires: store.after(WAITS_FOR),
                 change,
@@ -88,6 +104,19 @@ impl Admin<'_> {
 
 impl Gate {
     pub(crate) fn make_change(&self, approval: &Approval, change: Value) -> Result<(), Error> {
+        if let Some(Issuer::Person(name)) = &approval.issuer {
+            let requester = self
+                .store()
+                .read(|store| store.account(name))?
+                .and_then(|account| account.person.into_user());
+            let policy = self.sound_policy()?;
+            if !requester.is_some_and(|user| user.roles.iter().any(|role| policy.administers(role))) {
+                return Err(Error::refused(
+                    ErrorType::Conflict,
+                    "Whoever asked for this is no longer an admin, so it is dropped.",
+                ));
+            }
+        }
         let admin = Admin { gate: self, actor: approval.party.user.clone(), requester: None };
         match serde_json::from_value(change).map_err(menshen_store::Error::from)? {
             Change::Policy { text, replaces } => admin.replace_policy(&text, Some(&replaces)).map(drop),

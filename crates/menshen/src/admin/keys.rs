@@ -16,7 +16,7 @@ impl Admin<'_> {
     /// Returns the secret, of which only a hash is kept.
     pub fn add_service_key(&self, key: &ServiceKey) -> Result<String, Error> {
         check_name("a key", &key.name)?;
-        if self.is_remote() && !self.approvers().is_empty() {
+        if self.is_remote() && !self.approvers()?.is_empty() {
             return Err(Error::refused(
                 ErrorType::PermissionDenied,
                 "While changes need a second person, a key is made on the command line.",

@@ -29,7 +29,6 @@ pub struct Admin<'a> {
 }
 
 impl Admin<'_> {
-    /// Whoever can open the store could add any account by hand, and the first approvers must come from somewhere.
     fn is_remote(&self) -> bool {
         matches!(self.requester, Some((_, Issuer::Person(_))))
     }

@@ -1,5 +1,7 @@
 //! Adding, changing and removing people.
 
+use std::collections::BTreeSet;
+
 use menshen_policy::{ADMIN, Policy, did_you_mean, printable};
 use menshen_store::{Account, Durability, Issuer, Person, Standing, Transaction};
 use schemars::JsonSchema;
@@ -113,7 +115,18 @@ impl Admin<'_> {
     /// Adds all of them or none.
     pub fn add_people(&self, people: Vec<NewPerson>) -> Result<(), Error> {
         let accounts = people.into_iter().map(|new| self.account_for(new)).collect::<Result<Vec<_>, _>>()?;
-        if self.is_remote() {
+        let roles: BTreeSet<_> = accounts.iter().flat_map(|account| account.person.roles.clone()).collect();
+        let had_name = |store: &mut Transaction| {
+            accounts
+                .iter()
+                .try_fold(false, |had, account| Ok(had || store.account(&account.person.name)?.is_some()))
+        };
+        // Removing someone and adding them again is a change of their roles.
+        let waits = !self.approvers()?.is_empty()
+            && (self.is_remote()
+                || self.would_add_approver(&Vec::from_iter(roles))?
+                || self.gate.store().read_if_any(had_name)?);
+        if waits {
             let shown: Vec<_> = accounts.iter().map(|account| &account.person).collect();
             self.hold("user.add", json!({ "people": shown }), None, || Change::People(accounts.clone()))?;
         }
@@ -178,7 +191,8 @@ impl Admin<'_> {
         // Someone who could set another's password could approve as them.
         let widens = edit.roles.is_some()
             || !edit.attrs.is_empty()
-            || (self.is_remote() && (enabled == Some(true) || password.is_some()));
+            || ((enabled == Some(true) || password.is_some())
+                && (self.is_remote() || self.would_add_approver(&self.person(name)?.roles)?));
         if widens {
             let shown = json!({ "name": name, "roles_before": self.person(name)?.roles, "roles": edit.roles, "attrs": edit.attrs, "enabled": enabled, "sets_password": password.is_some() });
             self.hold("user.change", shown, None, || Change::Person {

@@ -44,8 +44,11 @@ impl Admin<'_> {
             return Err(Error::refused(ErrorType::Conflict, "That would leave no one with menshen:admin."));
         }
         let change = || Change::Policy { text: after.clone(), replaces: version_of(before) };
-        let diff = (!self.approvers().is_empty()).then(|| unified(before, &after, "in effect", "proposed"));
-        self.hold(action, detail.clone(), diff, change)?;
+        let diff = (!self.approvers()?.is_empty()).then(|| unified(before, &after, "in effect", "proposed"));
+        // The same text is only being put into a shared store that has none.
+        if after != before {
+            self.hold(action, detail.clone(), diff, change)?;
+        }
         self.gate.keep_version(&files)?;
         self.record(action, detail)?;
         self.write_policy(&files, &after, &policy).map(|()| true)
@@ -63,7 +66,7 @@ impl Admin<'_> {
                         "The policy was changed meanwhile. Try again.",
                     ));
                 }
-                Ok(holding.set(store, is_held.then_some(text))?)
+                Ok(holding.set(store, is_held.then_some(text), &policy.change_approvers)?)
             })?;
         }
         if !store.is_shared() {

@@ -41,14 +41,7 @@ pub fn in_full(request: &Approval) -> String {
     };
     field("Why it asks", &format!("{} (rule: {})", request.reason, request.rule));
     for (name, value) in request.args.as_object().into_iter().flatten() {
-        let is_in_diff = request.diff.as_ref().is_some_and(|diff| !diff.contains("… The diff is cut"))
-            && ["content", "patch"].contains(&name.as_str());
-        if !is_in_diff {
-            field(
-                &format!("Argument {name}"),
-                &value.as_str().map_or_else(|| value.to_string(), str::to_owned),
-            );
-        }
+        field(&format!("Argument {name}"), &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     }
     for effect in request.effects.as_array().into_iter().flatten() {
         let part = |name| effect.get(name).and_then(Value::as_str).unwrap_or_default();
