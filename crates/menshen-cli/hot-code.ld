@@ -14,6 +14,7 @@ SECTIONS { .text.hook : {
     .text*._RNCINvMs0_NtNt*3std4sync4onceNt*4Once9call_onceNCNvNt*2rt7cleanup0E0**
     .text*._RNCNvNtNtNt*3std3sys3env4unix6getenv0**
     .text*._RNv*7___rustc12___rust_alloc*
+    .text*._RNvMNt*3std4timeNt*7Instant7elapsed*
     .text*._RNvMNt*5alloc6stringNt*6String15from_utf8_lossy*
     .text*._RNvMNtNtNtNt*3std3sys3pal4unix4timeNt*8Timespec12sub_timespec*
     .text*._RNvMNtNtNtNt*3std3sys3pal4unix4timeNt*8Timespec3now*
@@ -41,7 +42,6 @@ SECTIONS { .text.hook : {
     .text*._RNvMsi_NtNtNt*3std3sys2fs4unixNt*4File6open_c*
     .text*._RNvMsl_Nt*3std2fsNt*11OpenOptions5__open*
     .text*._RNvMsn_Nt*5alloc4syncINt*3ArcNtNtNtNt*3std3sys2fs4unix12InnerReadDirE9drop_slow**
-    .text*._RNvMsu_NtNt*4core3str7patternNt*11StrSearcher3new*
     .text*._RNvNt*3std2rt7cleanup*
     .text*._RNvNt*3std3env11current_exe*
     .text*._RNvNt*3std3env4__var*
@@ -94,18 +94,19 @@ SECTIONS { .text.hook : {
     .text*._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str17h*
     .text*._ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3nth17h*
     .text*._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-    .text*._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
     .text*._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
     .text*._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
     .text*._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
     .text*._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
     .text*._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u64$GT$11deserialize17h*
     .text*._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize17h*
+    .text*._ZN10serde_core2de5impls82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11deserialize17h*
     .text*._ZN10serde_core2de9MapAccess10next_entry17h*
     .text*._ZN10serde_core2de9MapAccess10next_value17h*
     .text*._ZN10serde_core2de9SeqAccess12next_element17h*
     .text*._ZN10serde_core3ser10Serializer11collect_seq17h*
     .text*._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
+    .text*._ZN10serde_core3ser5impls62_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$$RF$T$GT$9serialize17h*
     .text*._ZN10serde_json2de10from_trait17h*
     .text*._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
     .text*._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
@@ -119,9 +120,11 @@ SECTIONS { .text.hook : {
     .text*._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
     .text*._ZN10serde_json5value8to_value17h*
     .text*._ZN115_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..ops..function..FnOnce$LT$$LP$$RP$$GT$$GT$9call_once17h*
-    .text*._ZN124_$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
     .text*._ZN12clap_builder6derive9ValueEnum8from_str17h*
-    .text*._ZN13menshen_audit3log3Log6append17h*
+    .text*._ZN13menshen_audit2id14new_request_id17h*
+    .text*._ZN13menshen_audit3log3Log4open17h*
+    .text*._ZN13menshen_audit3log3Log5write17h*
+    .text*._ZN13menshen_audit3log3Log8find_end17h*
     .text*._ZN13menshen_audit4line12number_after17h*
     .text*._ZN13menshen_audit4line4Head6extend17h*
     .text*._ZN13menshen_audit4line4Link5check17h*
@@ -136,6 +139,7 @@ SECTIONS { .text.hook : {
     .text*._ZN13menshen_audit6folder6len_of17h*
     .text*._ZN13menshen_audit6redact4find17h*
     .text*._ZN13menshen_audit6redact4json4Walk4item17h*
+    .text*._ZN13menshen_audit6redact4json4Walk5value17h*
     .text*._ZN13menshen_audit6redact4json4Walk6object17h*
     .text*._ZN13menshen_audit6redact5names5Names9is_secret17h*
     .text*._ZN13menshen_audit6redact8Redactor4head17h*
@@ -144,6 +148,7 @@ SECTIONS { .text.hook : {
     .text*._ZN13menshen_audit6shrink7to_json17h*
     .text*._ZN13menshen_audit7records41_$LT$impl$u20$menshen_audit..log..Log$GT$4read17h*
     .text*._ZN13menshen_audit7records41_$LT$impl$u20$menshen_audit..log..Log$GT$8decision17h*
+    .text*._ZN13menshen_audit7records6Record13into_decision17h*
     .text*._ZN13menshen_audit7records6Record5parse17h*
     .text*._ZN13menshen_audit7records7Records8matching17h*
     .text*._ZN13menshen_audit8snapshot6Reader9next_line17h*
@@ -154,12 +159,13 @@ SECTIONS { .text.hook : {
     .text*._ZN13menshen_shell5touch55_$LT$impl$u20$menshen_shell..interpret..Interpreter$GT$7resolve17h*
     .text*._ZN13menshen_shell5touch7changes7Changes14replacement_of17h*
     .text*._ZN13menshen_shell9interpret11Interpreter4emit17h*
+    .text*._ZN13menshen_store5store5Store2at17h*
+    .text*._ZN13menshen_store5store5Store6exists17h*
     .text*._ZN14menshen_policy10permission10Permission11is_built_in17h*
     .text*._ZN14menshen_policy4rule4book14permission_bit17h*
     .text*._ZN14menshen_policy5files4path12ResolvedPath16resolve_watching17h*
     .text*._ZN14menshen_policy5files4path12ResolvedPath6folder17h*
     .text*._ZN14menshen_policy5files4path12ResolvedPath7resolve28_$u7b$$u7b$closure$u7d$$u7d$17h*
-    .text*._ZN14menshen_policy6caller4Mode7of_host17h*
     .text*._ZN14menshen_policy6places10repository10Repository6around17h*
     .text*._ZN14menshen_policy6places10repository11git_folders17h*
     .text*._ZN14menshen_policy6places16may_be_workspace17h*
@@ -167,15 +173,21 @@ SECTIONS { .text.hook : {
     .text*._ZN14menshen_policy6places6Places3new17h*
     .text*._ZN14menshen_policy6places6Places6locate17h*
     .text*._ZN14menshen_policy6places7secrets7Secrets11is_variable17h*
-    .text*._ZN14menshen_policy6policy6Policy4tool17h*
+    .text*._ZN14menshen_policy6policy5reach48_$LT$impl$u20$menshen_policy..policy..Policy$GT$7lacking17h*
+    .text*._ZN14menshen_policy6policy6Policy10named_tool17h*
+    .text*._ZN14menshen_policy6policy6Policy5rated17h*
     .text*._ZN14menshen_policy6policy6schema6Schema5check17h*
+    .text*._ZN14menshen_policy8decision6decide17h*
     .text*._ZN14menshen_policy8decision6remedy60_$LT$impl$u20$menshen_policy..decision..verdict..Verdict$GT$8remedies17h*
     .text*._ZN14menshen_policy8decision7verdict48_$LT$impl$u20$menshen_policy..effect..Effect$GT$12short_target17h*
+    .text*._ZN14menshen_policy8decision7verdict7Verdict2of17h*
+    .text*._ZN14menshen_policy8decision7verdict7Verdict9approvers17h*
     .text*._ZN14menshen_policy8wildcard12name_matches17h*
     .text*._ZN14menshen_policy9printable9printable17h*
+    .text*._ZN182_$LT$menshen_audit..entry.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$menshen_audit..entry..Entry$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
     .text*._ZN182_$LT$menshen_policy..policy.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$menshen_policy..policy..Policy$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
     .text*._ZN190_$LT$menshen_audit..entry.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$menshen_audit..entry..DecisionEntry$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
-    .text*._ZN32_$LT$T$u20$as$u20$hex..ToHex$GT$10encode_hex17h*
+    .text*._ZN3std2io19default_read_to_end17h*
     .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
     .text*._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
@@ -186,11 +198,13 @@ SECTIONS { .text.hook : {
     .text*._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
     .text*._ZN4core3ptr113drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..option..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$17h*
     .text*._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$$GT$17h*
+    .text*._ZN4core3ptr116drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$serde_json..value..Value$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr133drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$menshen_shell..touch..changes..WholeGlob$GT$$GT$17h*
+    .text*._ZN4core3ptr134drop_in_place$LT$core..result..Result$LT$menshen_policy..caller..Caller$C$alloc..boxed..Box$LT$menshen..identify..Stranger$GT$$GT$$GT$17h*
     .text*._ZN4core3ptr145drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$serde_core..private..content..Content$C$serde_core..private..content..Content$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr150drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..rc..Rc$LT$menshen_shell..syntax..tree..Command$GT$$C$menshen_shell..interpret..state..State$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr294drop_in_place$LT$core..cell..RefCell$LT$std..collections..hash..map..HashMap$LT$alloc..sync..Arc$LT$menshen_policy..files..subtree..Subtree$GT$$C$core..result..Result$LT$alloc..rc..Rc$LT$$u5b$$LP$alloc..string..String$C$usize$RP$$u5d$$GT$$C$menshen_policy..files..walk..TooLarge$GT$$GT$$GT$$GT$17h*
-    .text*._ZN4core3ptr39drop_in_place$LT$menshen..call..Who$GT$17h*
+    .text*._ZN4core3ptr349drop_in_place$LT$core..iter..adapters..map..Map$LT$std..collections..hash..map..IntoValues$LT$alloc..string..String$C$$LP$std..sync..mpsc..SyncSender$LT$menshen..lifecycle..Notice$GT$$C$std..thread..join_handle..JoinHandle$LT$$LP$$RP$$GT$$RP$$GT$$C$menshen..lifecycle..$LT$impl$u20$menshen..gate..Gate$GT$..flush..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
     .text*._ZN4core3ptr40drop_in_place$LT$menshen..call..Call$GT$17h*
     .text*._ZN4core3ptr42drop_in_place$LT$menshen..error..Error$GT$17h*
     .text*._ZN4core3ptr44drop_in_place$LT$menshen..call..Identity$GT$17h*
@@ -201,34 +215,43 @@ SECTIONS { .text.hook : {
     .text*._ZN4core3ptr51drop_in_place$LT$menshen_policy..effect..Effect$GT$17h*
     .text*._ZN4core3ptr51drop_in_place$LT$menshen_policy..effect..Target$GT$17h*
     .text*._ZN4core3ptr52drop_in_place$LT$menshen_audit..records..Records$GT$17h*
+    .text*._ZN4core3ptr55drop_in_place$LT$menshen_audit..entry..OutcomeEntry$GT$17h*
     .text*._ZN4core3ptr56drop_in_place$LT$menshen_audit..entry..DecisionEntry$GT$17h*
     .text*._ZN4core3ptr58drop_in_place$LT$serde_core..private..content..Content$GT$17h*
     .text*._ZN4core3ptr59drop_in_place$LT$menshen_shell..touch..changes..Changes$GT$17h*
-    .text*._ZN4core3ptr62drop_in_place$LT$menshen_policy..decision..verdict..Ground$GT$17h*
+    .text*._ZN4core3ptr61drop_in_place$LT$menshen_policy..decision..ground..Ground$GT$17h*
     .text*._ZN4core3ptr63drop_in_place$LT$menshen_policy..decision..verdict..Verdict$GT$17h*
+    .text*._ZN4core3ptr68drop_in_place$LT$menshen_policy..condition..variables..Variables$GT$17h*
     .text*._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$menshen_shell..expand..Arg$GT$$GT$17h*
     .text*._ZN4core3ptr70drop_in_place$LT$std..thread..join_handle..JoinHandle$LT$$u21$$GT$$GT$17h*
     .text*._ZN4core3ptr84drop_in_place$LT$alloc..vec..Vec$LT$menshen_policy..decision..remedy..Remedy$GT$$GT$17h*
+    .text*._ZN4core3ptr85drop_in_place$LT$alloc..vec..Vec$LT$menshen_policy..decision..verdict..Ruling$GT$$GT$17h*
     .text*._ZN4core3ptr87drop_in_place$LT$core..cell..RefCell$LT$menshen_policy..rule..links..LinkFinder$GT$$GT$17h*
-    .text*._ZN4core3ptr97drop_in_place$LT$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
     .text*._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
     .text*._ZN4core4hash11BuildHasher8hash_one17h*
+    .text*._ZN4jiff3fmt4util13DurationUnits7to_span17h*
     .text*._ZN4jiff3fmt4util23parse_temporal_fraction3imp17h*
     .text*._ZN4jiff3fmt6buffer14BorrowedBuffer14write_fraction17h*
     .text*._ZN4jiff3fmt6offset6Parser5parse17h*
+    .text*._ZN4jiff3fmt8friendly6parser10SpanParser10parse_span3imp17h*
     .text*._ZN4jiff3fmt8temporal6parser14DateTimeParser23parse_temporal_datetime17h*
     .text*._ZN4jiff3fmt8temporal6parser14ParsedDateTime12to_timestamp17h*
     .text*._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_date_buf17h*
     .text*._ZN4jiff3fmt8temporal7printer15DateTimePrinter14print_time_buf17h*
+    .text*._ZN4jiff3fmt8temporal7printer15DateTimePrinter15print_timestamp28_$u7b$$u7b$closure$u7d$$u7d$17h*
+    .text*._ZN4jiff4span21parse_iso_or_friendly17h*
+    .text*._ZN4jiff4span4Span21to_invariant_duration17h*
     .text*._ZN4jiff9timestamp9Timestamp3now17h*
     .text*._ZN4sha26sha25611compress25617h*
     .text*._ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner11cpuid_count17h*
     .text*._ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner17h*
     .text*._ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner5cpuid17h*
+    .text*._ZN55_$LT$str$u20$as$u20$serde_json..value..index..Index$GT$10index_into17h*
     .text*._ZN59_$LT$$RF$mut$u20$A$u20$as$u20$serde_core..de..MapAccess$GT$10next_value17h*
+    .text*._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
     .text*._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
     .text*._ZN5alloc3str17join_generic_copy17h*
-    .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
+    .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
     .text*._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
     .text*._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*
@@ -238,10 +261,8 @@ SECTIONS { .text.hook : {
     .text*._ZN65_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h*
     .text*._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
     .text*._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-    .text*._ZN67_$LT$menshen_policy..caller..User$u20$as$u20$core..clone..Clone$GT$5clone17h*
     .text*._ZN68_$LT$menshen..disk..Disk$u20$as$u20$menshen_policy..files..Files$GT$4kind17h*
     .text*._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
-    .text*._ZN69_$LT$menshen_policy..caller..Caller$u20$as$u20$core..clone..Clone$GT$5clone17h*
     .text*._ZN69_$LT$menshen_policy..effect..Effect$u20$as$u20$core..clone..Clone$GT$5clone17h*
     .text*._ZN69_$LT$menshen_policy..effect..Target$u20$as$u20$core..fmt..Display$GT$3fmt17h*
     .text*._ZN6memchr4arch3all6twoway6Finder3new17h*
@@ -264,52 +285,61 @@ SECTIONS { .text.hook : {
     .text*._ZN6memchr6memmem8searcher19prefilter_kind_avx217h*
     .text*._ZN6memchr6memmem8searcher36searcher_kind_two_way_with_prefilter17h*
     .text*._ZN6memchr6memmem8searcher8Searcher3new17h*
-    .text*._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
     .text*._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
     .text*._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
-    .text*._ZN73_$LT$indexmap..inner..Core$LT$K$C$V$GT$$u20$as$u20$core..clone..Clone$GT$10clone_from17h*
+    .text*._ZN71_$LT$menshen_policy..effect..Target$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
     .text*._ZN75_$LT$menshen_policy..caller..Mode$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
     .text*._ZN76_$LT$menshen..snapshot..Snapshot$u20$as$u20$menshen_policy..files..Files$GT$4kind17h*
+    .text*._ZN79_$LT$menshen_policy..decision..ground..Ground$u20$as$u20$core..clone..Clone$GT$5clone17h*
+    .text*._ZN7menshen10deliberate37_$LT$impl$u20$menshen..gate..Gate$GT$11judge_known28_$u7b$$u7b$closure$u7d$$u7d$17h*
+    .text*._ZN7menshen10deliberate37_$LT$impl$u20$menshen..gate..Gate$GT$5judge17h*
     .text*._ZN7menshen12policy_files10PolicyFile4read17h*
     .text*._ZN7menshen4disk12read_regular17h*
     .text*._ZN7menshen4gate4Gate12policy_files17h*
+    .text*._ZN7menshen4gate4Gate12sound_policy17h*
+    .text*._ZN7menshen4gate4Gate14record_outcome17h*
     .text*._ZN7menshen4gate4Gate4open17h*
-    .text*._ZN7menshen4gate4Gate5judge17h*
     .text*._ZN7menshen4gate4Gate6report17h*
-    .text*._ZN7menshen4gate4Gate9authorize17h*
     .text*._ZN7menshen4hook3run17h*
     .text*._ZN7menshen4hook3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN7menshen4hook5event5Event3cwd17h*
     .text*._ZN7menshen4hook5event5Event4door17h*
-    .text*._ZN7menshen4hook5event5Event7outcome17h*
     .text*._ZN7menshen4hook5tools4Sent11as_built_in17h*
     .text*._ZN7menshen4hook5tools4Sent8argument17h*
     .text*._ZN7menshen4hook6answer6Answer2of17h*
     .text*._ZN7menshen4hook6answer6Answer4give17h*
     .text*._ZN7menshen4hook6answer7dialect17h*
+    .text*._ZN7menshen4hook7respond17h*
     .text*._ZN7menshen4main17h*
     .text*._ZN7menshen5cache8checksum17h*
-    .text*._ZN7menshen5judge5Judge6decide17h*
     .text*._ZN7menshen5judge5Judge8describe17h*
     .text*._ZN7menshen5state5State10cache_file17h*
     .text*._ZN7menshen5state5State7path_of17h*
     .text*._ZN7menshen5state7hash_of17h*
+    .text*._ZN7menshen6record12named_fields17h*
     .text*._ZN7menshen6record14decision_entry28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN7menshen6record7Subject3new17h*
+    .text*._ZN7menshen6record7Subject7outcome17h*
     .text*._ZN7menshen6record9arguments17h*
+    .text*._ZN7menshen7machine15look_up_os_user17h*
     .text*._ZN7menshen7machine7Machine16from_environment17h*
+    .text*._ZN7menshen7machine7Machine6layout17h*
     .text*._ZN7menshen7machine7Machine6layout28_$u7b$$u7b$closure$u7d$$u7d$17h*
-    .text*._ZN7menshen7machine7os_user17h*
     .text*._ZN7menshen7machine7path_in17h*
     .text*._ZN7menshen8describe10effects_of17h*
     .text*._ZN7menshen8describe16is_path_argument17h*
     .text*._ZN7menshen8describe5texts17h*
-    .text*._ZN7menshen8identify8identify17h*
+    .text*._ZN7menshen8identify37_$LT$impl$u20$menshen..gate..Gate$GT$10local_user17h*
+    .text*._ZN7menshen8identify37_$LT$impl$u20$menshen..gate..Gate$GT$8identify17h*
+    .text*._ZN7menshen9authorize37_$LT$impl$u20$menshen..gate..Gate$GT$9authorize17h*
     .text*._ZN7menshen9in_effect12LoadedPolicy17bring_into_effect17h*
-    .text*._ZN80_$LT$menshen_policy..decision..verdict..Ground$u20$as$u20$core..clone..Clone$GT$5clone17h*
+    .text*._ZN7menshen9lifecycle37_$LT$impl$u20$menshen..gate..Gate$GT$5flush17h*
+    .text*._ZN7menshen9lifecycle37_$LT$impl$u20$menshen..gate..Gate$GT$9hooks_for17h*
     .text*._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
+    .text*._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
     .text*._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
     .text*._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
+    .text*._ZN87_$LT$menshen_policy..document..period..Period$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
     .text*._ZN87_$LT$serde..private..de..content..ContentVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
     .text*._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$11insert_full17h*
     .text*._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$12get_index_of17h*
@@ -333,8 +363,10 @@ SECTIONS { .text.hook : {
     .text*._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
   )
   *(
+    .text*._RNvMsu_NtNt*4core3str7patternNt*11StrSearcher3new*
     .text*._RNvXs*Nt*3std2fsNt*7ReadDirNtNtNtNt*4core4iter6traits8iterator8Iterator4next*
     .text*._RNvXs4_Nt*5alloc6stringNt*6StringNtNt*4core5clone5Clone5clone*
+    .text*._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
     .text*._ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
     .text*._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
     .text*._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -417,6 +449,7 @@ SECTIONS { .text.hook : {
     .text*._ZN14menshen_policy8wildcard6escape17h*
     .text*._ZN187_$LT$menshen_policy..program.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$menshen_policy..program..Role$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
     .text*._ZN189_$LT$menshen_policy..program.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$menshen_policy..program..Prints$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+    .text*._ZN4core3ops8function2Fn4call17h*
     .text*._ZN4core3ptr108drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$menshen_shell..syntax..redirects..PendingHeredoc$GT$$GT$17h*
     .text*._ZN4core3ptr110drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$$LP$usize$C$$RF$alloc..string..String$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$$LP$$RF$str$C$core..option..Option$LT$menshen_shell..expand..Arg$GT$$RP$$GT$$GT$17h*
@@ -424,17 +457,18 @@ SECTIONS { .text.hook : {
     .text*._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$$LP$menshen_shell..syntax..tree..When$C$menshen_shell..syntax..tree..Pipeline$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr129drop_in_place$LT$alloc..vec..Vec$LT$$LP$usize$C$core..option..Option$LT$menshen_policy..files..path..ResolvedPath$GT$$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr137drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..rc..Rc$LT$str$GT$$C$menshen_shell..interpret..state..Function$GT$$GT$17h*
-    .text*._ZN4core3ptr42drop_in_place$LT$menshen..call..Permit$GT$17h*
+    .text*._ZN4core3ptr45drop_in_place$LT$menshen..permit..Receipt$GT$17h*
     .text*._ZN4core3ptr49drop_in_place$LT$menshen_shell..programs..Run$GT$17h*
     .text*._ZN4core3ptr54drop_in_place$LT$menshen_shell..syntax..tree..Form$GT$17h*
     .text*._ZN4core3ptr54drop_in_place$LT$menshen_shell..syntax..tree..Part$GT$17h*
     .text*._ZN4core3ptr59drop_in_place$LT$menshen_policy..files..subtree..Filter$GT$17h*
     .text*._ZN4core3ptr59drop_in_place$LT$menshen_shell..interpret..state..State$GT$17h*
     .text*._ZN4core3ptr64drop_in_place$LT$menshen_shell..programs..arguments..Reading$GT$17h*
+    .text*._ZN4core3ptr69drop_in_place$LT$alloc..boxed..Box$LT$menshen..permit..Permit$GT$$GT$17h*
+    .text*._ZN4core3ptr81drop_in_place$LT$$LP$alloc..string..String$C$alloc..vec..Vec$LT$usize$GT$$RP$$GT$17h*
     .text*._ZN4core3ptr85drop_in_place$LT$alloc..vec..Vec$LT$menshen_shell..programs..arguments..Given$GT$$GT$17h*
     .text*._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$$LP$usize$C$menshen_shell..expand..Arg$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr86drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$menshen_shell..expand..Arg$GT$$GT$17h*
-    .text*._ZN4core3ptr91drop_in_place$LT$menshen_policy..program..Words$LT$menshen_policy..program..Operand$GT$$GT$17h*
     .text*._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$menshen_shell..syntax..redirects..PendingHeredoc$GT$$GT$17h*
     .text*._ZN4core3ptr95drop_in_place$LT$alloc..vec..drain..Drain$LT$$LP$usize$C$menshen_shell..expand..Arg$RP$$GT$$GT$17h*
     .text*._ZN4core4cell4once17OnceCell$LT$T$GT$8try_init17h*
@@ -446,7 +480,6 @@ SECTIONS { .text.hook : {
     .text*._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace17h*
     .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
     .text*._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
-    .text*._ZN71_$LT$menshen_policy..effect..Target$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
     .text*._ZN75_$LT$menshen_policy..invocation..Invocation$u20$as$u20$core..hash..Hash$GT$4hash17h*
     .text*._ZN76_$LT$menshen..snapshot..Snapshot$u20$as$u20$menshen_policy..files..Files$GT$7entries17h*
     .text*._ZN76_$LT$menshen_policy..program..Deed$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
@@ -456,8 +489,6 @@ SECTIONS { .text.hook : {
     .text*._ZN79_$LT$menshen_policy..program..Operand$u20$as$u20$core..str..traits..FromStr$GT$8from_str17h*
     .text*._ZN79_$LT$menshen_shell..interpret..state..State$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
     .text*._ZN7menshen4disk4Disk11try_entries17h*
-    .text*._ZN7menshen4gate4Gate11judge_known28_$u7b$$u7b$closure$u7d$$u7d$17h*
-    .text*._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
     .text*._ZN81_$LT$menshen_shell..interpret..state..State$u20$as$u20$core..default..Default$GT$7default17h*
     .text*._ZN87_$LT$menshen_policy..program..Words$LT$T$GT$$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
     .text*._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3any17h*
@@ -569,14 +600,18 @@ SECTIONS { .text.hook : {
     .text*._ZN14menshen_policy6places6assess48_$LT$impl$u20$menshen_policy..places..Places$GT$11look_inside28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN14menshen_policy6places6assess48_$LT$impl$u20$menshen_policy..places..Places$GT$14assess_subtree17h*
     .text*._ZN14menshen_policy6places9knowledge10lists_path17h*
+    .text*._ZN14menshen_policy8decision5grant5Grant2of17h*
+    .text*._ZN14menshen_policy8decision5grant60_$LT$impl$u20$menshen_policy..decision..verdict..Verdict$GT$6grants17h*
     .text*._ZN14menshen_policy8decision6remedy6Remedy2of28_$u7b$$u7b$closure$u7d$$u7d$17h*
     .text*._ZN14menshen_policy8wildcard12path_matches17h*
     .text*._ZN4core3ptr101drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$menshen_policy..files..path..ResolvedPath$GT$$GT$17h*
+    .text*._ZN4core3ptr120drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..vec..Vec$LT$alloc..string..String$GT$$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr134drop_in_place$LT$$u5b$$LP$menshen_shell..expand..Arg$C$core..option..Option$LT$menshen_policy..files..subtree..Filter$GT$$RP$$u5d$$GT$17h*
     .text*._ZN4core3ptr138drop_in_place$LT$std..collections..hash..map..HashMap$LT$alloc..string..String$C$core..option..Option$LT$alloc..string..String$GT$$GT$$GT$17h*
     .text*._ZN4core3ptr177drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$menshen_shell..programs..find..Action$C$$RF$menshen_shell..expand..Arg$C$menshen_shell..programs..find..Known$RP$$GT$$GT$17h*
     .text*._ZN4core3ptr315drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$$RF$menshen_policy..places..repository..Repository$GT$$C$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$C$menshen_shell..programs..git_config..GitConfig..in_effect..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
     .text*._ZN4core3ptr45drop_in_place$LT$menshen_shell..touch..At$GT$17h*
+    .text*._ZN4core3ptr46drop_in_place$LT$menshen..judge..Described$GT$17h*
     .text*._ZN4core3ptr52drop_in_place$LT$menshen_shell..interpret..Scope$GT$17h*
     .text*._ZN4core3ptr55drop_in_place$LT$menshen_shell..touch..found..Found$GT$17h*
     .text*._ZN4core3ptr57drop_in_place$LT$menshen_shell..programs..find..Known$GT$17h*
@@ -597,11 +632,10 @@ SECTIONS { .text.hook : {
     .text*._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
     .text*._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
     .text*._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5range17h*
-    .text*._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
     .text*._ZN5alloc11collections5btree3set21BTreeSet$LT$T$C$A$GT$16from_sorted_iter17h*
     .text*._ZN5alloc2rc15Rc$LT$T$C$A$GT$8make_mut17h*
     .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
-    .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
+    .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$8dedup_by17h*
     .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$8push_mut17h*
     .text*._ZN5shlex5bytes6Quoter5quote17h*
     .text*._ZN68_$LT$menshen..disk..Disk$u20$as$u20$menshen_policy..files..Files$GT$11link_target17h*
@@ -615,15 +649,18 @@ SECTIONS { .text.hook : {
     .text*._ZN77_$LT$menshen_policy..files..subtree..Filter$u20$as$u20$core..clone..Clone$GT$5clone17h*
     .text*._ZN77_$LT$menshen_policy..files..subtree..Filter$u20$as$u20$core..fmt..Display$GT$3fmt17h*
     .text*._ZN78_$LT$menshen_policy..files..subtree..Subtree$u20$as$u20$core..clone..Clone$GT$5clone17h*
+    .text*._ZN79_$LT$menshen_policy..invocation..Invocation$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
     .text*._ZN7menshen4hook5paths13with_readings17h*
     .text*._ZN7menshen4hook5paths8readings17h*
     .text*._ZN7menshen4hook5tools4Sent4path17h*
     .text*._ZN7menshen4hook6answer10allow_line17h*
     .text*._ZN83_$LT$gix_ignore..parse..Lines$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
+    .text*._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
     .text*._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec17h*
     .text*._ZN89_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..Extend$LT$char$GT$$GT$6extend17h*
-    .text*._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
+    .text*._ZN89_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
     .text*._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8for_each17h*
     .text*._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8position17h*
+    .text*._ZN9hashbrown3map14equivalent_key28_$u7b$$u7b$closure$u7d$$u7d$17h*
   )
 } } INSERT BEFORE .text;

@@ -122,7 +122,13 @@ class Deployment:
         """Returns standard output, or with an error all that was printed."""
         variables = self.variables | {"MENSHEN_USER": user}
         done = subprocess.run(
-            [MENSHEN, *words], input=stdin, env=variables, cwd=self.project, capture_output=True, text=True
+            [MENSHEN, *words],
+            input=stdin,
+            env=variables,
+            cwd=self.project,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert done.returncode == status, f"{words}: {done.stdout}{done.stderr}"
         return (done.stdout + done.stderr if status else done.stdout).strip()

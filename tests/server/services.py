@@ -139,7 +139,12 @@ class Postgres:
 
     def program(self, name: str, *words: str) -> str:
         done = subprocess.run(
-            [self.programs / name, *words], cwd=self.folder, user=self.owner, capture_output=True, text=True
+            [self.programs / name, *words],
+            cwd=self.folder,
+            user=self.owner,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

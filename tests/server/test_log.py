@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from deployment import Deployment, eventually
 
 KEY = "0123456789abcdef" * 4
-ROUNDS = int(os.environ.get("MENSHEN_ROUNDS", 40))
+ROUNDS = int(os.environ.get("MENSHEN_ROUNDS", "40"))
 NOTE = """[tools.note]
 needs = "orders:read"
 risk = "low"
@@ -51,7 +51,8 @@ class Stored:
             self.file.write_text("".join(f"{line}\n" for line in lines))
             return
         keys = ", ".join(
-            f"line::json->>'{key}'" for key in "kind user agent session tool decision request_id call".split()
+            f"line::json->>'{key}'"
+            for key in ["kind", "user", "agent", "session", "tool", "decision", "request_id", "call"]
         )
         times = "(extract(epoch from (line::json->>'time')::timestamptz) * 1e6)::bigint"
         rows = f"json_array_elements_text($j${json.dumps(lines)}$j$) with ordinality as given (line, place)"

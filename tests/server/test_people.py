@@ -1,8 +1,8 @@
 """People, the built-in roles, logins and the admin API."""
 
 import json
-import pwd
 import os
+import pwd
 import re
 import sqlite3
 from contextlib import closing
@@ -151,7 +151,20 @@ def test_attributes_keep_their_types_and_reach_conditions(shop):
     shop.add(
         "dee",
         "customer",
-        *"--role manager --attr level=3 --attr zip=01234 --attr vip=true --attr code=1e3 --attr 地区=北".split(),
+        *[
+            "--role",
+            "manager",
+            "--attr",
+            "level=3",
+            "--attr",
+            "zip=01234",
+            "--attr",
+            "vip=true",
+            "--attr",
+            "code=1e3",
+            "--attr",
+            "地区=北",
+        ],
     )
     dee = next(
         person

@@ -303,6 +303,6 @@ def test_schemathesis_finds_no_server_error(shop, tmp_path, who):
     words += ["--checks", "not_a_server_error,response_schema_conformance,content_type_conformance"]
     # These would end the credential, and leave the other routes untried.
     words += ["--exclude-operation-id-regex", "signing_keys|delete_v1_sessions"]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-6_000:] + done.stderr
     assert "panicked" not in shop.printed()

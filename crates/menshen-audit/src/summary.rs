@@ -38,6 +38,14 @@ impl ResultSummary {
         let Digest { size, sha256 } = Digest::of(result);
         Self { size, fields, hash: sha256 }
     }
+
+    /// For an object that is passed on as text, and never parsed whole.
+    pub fn of_text<'a>(json: &str, names: impl Iterator<Item = &'a str>) -> Self {
+        let fields =
+            names.take(MAX_FIELDS).map(|name| if is_field_name(name) { name } else { HIDDEN }.to_owned());
+        let Digest { size, sha256 } = Digest::of_bytes(json.as_bytes());
+        Self { size, fields: fields.collect(), hash: sha256 }
+    }
 }
 
 fn is_field_name(name: &str) -> bool {

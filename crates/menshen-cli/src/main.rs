@@ -18,8 +18,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use menshen::{ErrorType, Gate, Machine};
 
 use crate::commands::{
-    allow, approvals, audit, check, freeze, grants, init, key, mode, policy, role, serve, session, store,
-    suggest, trust, user,
+    allow, approvals, audit, check, freeze, grants, init, key, mcp, mode, policy, role, serve, session,
+    store, suggest, trust, user,
 };
 use crate::host::Host;
 use crate::install::Scope;
@@ -40,9 +40,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Add Menshen's hook to an agent host's settings
+    /// Add Menshen's hook or gateway to an agent host's settings
     Install(Target),
-    /// Take Menshen's hook out of an agent host's settings
+    /// Take Menshen's hook or gateway out of an agent host's settings
     Uninstall(Target),
     /// Prove that the installed hooks answer and block
     Doctor {
@@ -73,7 +73,9 @@ enum Command {
     /// Check, test, show or change the policy
     #[command(subcommand)]
     Policy(policy::Command),
-    /// Open the HTTP API
+    /// Put the gate in front of an MCP server, on standard input and output
+    Mcp(mcp::Options),
+    /// Open the HTTP API, and MCP at /mcp
     Serve(serve::Options),
     /// Add, change or list people
     #[command(subcommand)]
@@ -110,6 +112,9 @@ struct Target {
     /// Change this project's settings in place of your own
     #[arg(long)]
     project: bool,
+    /// In place of the hook: the gateway, in front of each MCP server that the host starts
+    #[arg(long)]
+    mcp: bool,
 }
 
 impl Target {
@@ -162,6 +167,8 @@ fn dispatch<'g>(
     gate: impl Fn() -> Result<&'g Gate>,
 ) -> Result<ExitCode> {
     match command {
+        Command::Install(target) if target.mcp => install::wrap_servers(gate()?, target.host, target.scope()),
+        Command::Uninstall(target) if target.mcp => install::unwrap_servers(target.host, target.scope()),
         Command::Install(target) => install::install(target.host, target.scope(), policy),
         Command::Uninstall(target) => install::uninstall(target.host, target.scope()),
         Command::Doctor { host } => install::doctor(host),
@@ -176,6 +183,7 @@ fn dispatch<'g>(
         Command::Init(options) => init::run(gate()?, &options),
         Command::Trust(options) => trust::run(gate()?, &options),
         Command::Policy(command) => policy::run(gate()?, &command),
+        Command::Mcp(options) => mcp::run(gate()?, options),
         Command::Serve(options) => serve::run(gate()?, options),
         Command::User(command) => user::run(&gate()?.local_admin(), command),
         Command::Role(command) => role::run(&gate()?.local_admin(), &command),

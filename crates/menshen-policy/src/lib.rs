@@ -31,8 +31,9 @@ pub use limit::{Amount, Charge, Per};
 pub use permission::Permission;
 pub use places::{Access, FRAGILE, Layout, Place, Places, Repository, Secrets};
 pub use policy::{
-    ADMIN, Backend, CODING, Endpoint, Fact, Layer, Mask, Method, OWN_SECRET_VARIABLES, Policy, ResultFilter,
-    Standing, Template, TextMask, Tool, ToolAccess, Use, Work,
+    ADMIN, Backend, CODING, Credential, Endpoint, Fact, GET_PROMPT, Layer, Mask, Method,
+    OWN_SECRET_VARIABLES, Policy, READ_RESOURCE, Reference, ResultFilter, SHIPPED, Server, Slot, Standing,
+    Template, TextMask, Tool, ToolAccess, Transport, Use, Work, folded,
 };
 pub use printable::printable;
 pub use rule::Rule;

@@ -25,6 +25,8 @@ impl Permission {
     pub const DB_WRITE: Self = Self(Cow::Borrowed("db:write"));
     pub const DB_SCHEMA: Self = Self(Cow::Borrowed("db:schema"));
     pub const TOOL_CALL: Self = Self(Cow::Borrowed("tool:call"));
+    pub const TOOL_RESOURCE: Self = Self(Cow::Borrowed("tool:resource"));
+    pub const TOOL_PROMPT: Self = Self(Cow::Borrowed("tool:prompt"));
     /// Lets a person administer Menshen over the network. It is never an effect.
     pub const MENSHEN_ADMIN: Self = Self(Cow::Borrowed("menshen:admin"));
 
@@ -40,6 +42,8 @@ impl Permission {
         Self::DB_WRITE,
         Self::DB_SCHEMA,
         Self::TOOL_CALL,
+        Self::TOOL_RESOURCE,
+        Self::TOOL_PROMPT,
     ];
 
     /// Accepts `area:action`.
@@ -65,7 +69,7 @@ impl Permission {
 
     pub fn default_axis(&self) -> Axis {
         match self.as_str() {
-            "file:read" | "db:read" => Axis::Read,
+            "file:read" | "db:read" | "tool:resource" | "tool:prompt" => Axis::Read,
             "file:write" | "file:delete" => Axis::Edit,
             _ => Axis::External,
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::{MethodFilter, any, get, on};
 use menshen::{Error, ErrorType, Refusal};
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use crate::exchange::{Ending, Input, Output, Text, content, refusal_with, refusing};
+use crate::mcp::doors::http as mcp;
 use crate::request::{Request, refused};
 use crate::state::State;
 
@@ -100,6 +101,7 @@ impl Api {
             Refusal::new(ErrorType::NotFound, "The path has no such method. See /openapi.json.");
         self.router
             .route("/openapi.json", get(async move || Text("application/json", document).write()))
+            .route(mcp::PATH, any(move |request| mcp::handle(Arc::clone(&self.state), request)))
             .method_not_allowed_fallback(async move || {
                 refusal_with(StatusCode::METHOD_NOT_ALLOWED, &wrong_method)
             })

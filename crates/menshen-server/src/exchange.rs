@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::notes::note;
 use crate::request::{Request, refused};
-use crate::state::note;
 
 const MAX_FAULT_CHARS: usize = 300;
 
@@ -116,7 +116,7 @@ pub fn content<T: JsonSchema>(media_type: &str, schemas: &mut SchemaGenerator) -
     json!({ media_type: { "schema": schemas.subschema_for::<T>() } })
 }
 
-fn response(status: StatusCode, media_type: &'static str, body: impl Into<Body>) -> Response {
+pub fn response(status: StatusCode, media_type: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     let headers = [

@@ -1,9 +1,11 @@
-//! Menshen's HTTP door. It turns requests into calls and admin acts for the gate, and decides nothing itself.
+//! Menshen's HTTP and MCP doors. They turn requests into calls and admin acts for the gate, and decide nothing.
 
 mod api;
 mod exchange;
 mod listen;
+pub mod mcp;
 mod metrics;
+mod notes;
 mod receipts;
 mod request;
 mod routes;
@@ -20,7 +22,8 @@ use menshen::policy::Policy;
 use menshen::{Gate, LiveGate};
 use tokio::net::TcpSocket;
 
-use crate::state::{State, note};
+use crate::notes::note;
+use crate::state::State;
 
 const UPKEEP_EVERY: Duration = Duration::from_millis(250);
 
@@ -32,6 +35,8 @@ pub struct Options {
     /// A proxy ends TLS, and names the client in `X-Forwarded-For`.
     pub is_behind_proxy: bool,
     pub audience: String,
+    /// A user confirms calls in their MCP client, where that can ask.
+    pub may_elicit: bool,
 }
 
 /// Where a server that has started can be reached.
@@ -53,6 +58,10 @@ pub enum Error {
         "on {0}, passwords and tokens would cross the network in the clear. Add --tls-cert and --tls-key, or --behind-proxy."
     )]
     InTheClear(SocketAddr),
+    #[error("cannot start: {0}")]
+    Runtime(io::Error),
+    #[error("{0}")]
+    Upstream(String),
 }
 
 /// Runs until SIGINT or SIGTERM, and then until every call under way has been answered.
@@ -62,10 +71,7 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
         return Err(Error::InTheClear(address));
     }
     let tls = options.tls.as_ref().map(|(chain, key)| listen::acceptor(chain, key)).transpose()?;
-    let live = LiveGate::new(gate, |change| match change {
-        Ok(hash) => note(format_args!("The policy {hash:.12} is in effect.")),
-        Err(why) => note(format_args!("The policy is refused, and the last good one stays: {why}")),
-    })?;
+    let live = live(gate)?;
     let first = live.last();
     let (has_admin, policy) = (first.local_admin().has_admin()?, first.sound_policy()?);
     let setup_code = (!has_admin).then(|| menshen::new_secret("")).transpose()?;
@@ -80,11 +86,15 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
         let started = Started { setup_link: setup_code.map(|code| format!("{url}/setup?code={code}")), url };
         tokio::task::block_in_place(|| on_start(started, policy));
         tokio::spawn(keep_up(Arc::clone(&state)));
+        tokio::spawn(keep_up_connections(Arc::clone(&state)));
         let stop = async {
             stop.await;
             state.is_stopping.store(true, Ordering::Relaxed);
+            state.mcp.begin_stop();
         };
         listen::accept_until(stop, listener, tls, routes::router(Arc::clone(&state))).await;
+        state.mcp.stop().await;
+        notes::flush();
         Ok(())
     };
     // Each connection may hold a thread while its tool runs.
@@ -93,6 +103,20 @@ pub fn serve(gate: &Gate, options: Options, on_start: impl FnOnce(Started, &Poli
         .enable_all()
         .build();
     runtime.and_then(|runtime| runtime.block_on(run)).map_err(|error| Error::Listen(address, error))
+}
+
+fn live(gate: &Gate) -> Result<Arc<LiveGate>, Error> {
+    Ok(Arc::new(LiveGate::new(gate, |change| match change {
+        Ok(hash) => note(format_args!("The policy {hash:.12} is in effect.")),
+        Err(why) => note(format_args!("The policy is refused, and the last good one stays: {why}")),
+    })?))
+}
+
+async fn keep_up_connections(state: Arc<State>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        state.mcp.keep_up().await;
+    }
 }
 
 async fn keep_up(state: Arc<State>) {

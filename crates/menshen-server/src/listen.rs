@@ -24,7 +24,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::Error;
-use crate::state::note;
+use crate::notes::note;
 
 /// Further ones wait in the kernel's queue.
 pub const MAX_CONNECTIONS: usize = 900;

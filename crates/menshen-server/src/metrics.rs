@@ -1,12 +1,14 @@
 //! What the server counts, for Prometheus. No label holds anything that a caller chose.
 
 use menshen::policy::Decision;
-use menshen::{Authorization, ErrorType};
+use menshen::{Authorization, ErrorType, Step};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+
+use crate::notes::note;
 
 pub struct Metrics {
     registry: Registry,
@@ -66,7 +68,38 @@ impl Metrics {
         }
     }
 
-    pub fn count(&self, authorization: &Authorization) {
+    pub fn watch(&self, tool: &str, step: Step) {
+        match step {
+            Step::Decided(authorization) => self.observe(authorization),
+            Step::Ran { is_success, is_recorded } => {
+                self.count_run(tool, is_success);
+                self.without_outcome.inc_by((!is_recorded).into());
+            }
+            Step::Failed(error) => note(error),
+        }
+    }
+
+    /// Counts a decision, and tells whoever runs Menshen of one that needs them.
+    pub fn observe(&self, authorization: &Authorization) {
+        self.count(authorization);
+        let Authorization::Refused(held) = authorization else { return };
+        if held.raised_alert {
+            self.alerts.inc();
+            note(format_args!(
+                "Alert: the session of the call {} has been refused again and again.",
+                held.request_id
+            ));
+        }
+        if held.error_type() == ErrorType::Unavailable {
+            note(format_args!(
+                "{}: {}",
+                held.request_id,
+                held.verdict.ground.hidden_cause().unwrap_or(&held.verdict.reason)
+            ));
+        }
+    }
+
+    fn count(&self, authorization: &Authorization) {
         let (decision, check_time) = match authorization {
             Authorization::Permit(permit) => (Decision::Allow, permit.check_time),
             Authorization::Ask(held) | Authorization::Refused(held) => {

@@ -7,14 +7,17 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use menshen::{Admin, Error, ErrorType, Gate, Principal, Refusal, Unproven};
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 
+use crate::Options;
 use crate::exchange::{refusal_with, refusing};
+use crate::mcp::doors::http as mcp;
 use crate::state::State;
 
 /// All that is read from someone who has not shown a good credential.
@@ -43,12 +46,43 @@ fn identify(state: &State, parts: &Parts) -> Result<(Arc<Gate>, Result<Principal
     let identify = || {
         let gate = state.live.unchanged()?.map_or_else(|| block_in_place(|| state.live.current()), Ok)?;
         let credential = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, credential)) => gate.authenticate(credential.trim(), &state.options.audience)?,
+            Some((_, credential)) => authenticate(state, &gate, credential.trim(), parts.uri.path())?,
             None => Err(Unproven { reason: "Send a token, as `Authorization: Bearer …`.", identity: None }),
         };
         Ok((gate, credential))
     };
     if state.is_remote { block_in_place(identify) } else { identify() }
+}
+
+/// MCP clients get their tokens from the provider, and know of no exchange.
+fn authenticate(
+    state: &State,
+    gate: &Gate,
+    credential: &str,
+    path: &str,
+) -> Result<Result<Principal, Unproven>, Error> {
+    let audience = &state.options.audience;
+    match gate.authenticate(credential, audience)? {
+        Err(Unproven { identity: None, .. })
+            if path == mcp::PATH && !gate.sound_policy()?.providers.is_empty() =>
+        {
+            let reason = "The token is neither Menshen's nor one that the policy accepts from a provider.";
+            match block_in_place(|| gate.authenticate_foreign(credential, audience)) {
+                Err(Error::Refused(_)) => Ok(Err(Unproven { reason, identity: None })),
+                proven => proven,
+            }
+        }
+        proven => Ok(proven),
+    }
+}
+
+/// As the client knows this server.
+pub fn base_url(options: &Options, headers: &HeaderMap) -> Option<String> {
+    let host = Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok()?;
+    Some(format!(
+        "{}://{host}",
+        if options.tls.is_some() || options.is_behind_proxy { "https" } else { "http" }
+    ))
 }
 
 impl Request {
@@ -94,6 +128,11 @@ impl Request {
 
     pub fn admin(&self) -> Result<Admin<'_>, Error> {
         self.gate.admin(self.principal()?, &format!("{} {}", self.parts.method, self.parts.uri.path()))
+    }
+
+    pub fn base_url(&self) -> Result<String, Error> {
+        base_url(&self.state.options, &self.parts.headers)
+            .ok_or_else(|| refused(ErrorType::InvalidArguments, "Send a Host header."))
     }
 
     /// What the path names.

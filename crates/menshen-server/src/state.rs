@@ -1,24 +1,24 @@
 //! What all requests share.
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use menshen::policy::printable;
-use menshen::{LiveGate, secret_hash};
+use menshen::{Door, LiveGate, secret_hash};
 
 use crate::Options;
+use crate::mcp::Gateway;
+use crate::mcp::doors::hub::Hub;
 use crate::metrics::Metrics;
 use crate::receipts::Receipts;
 
 const SETUP_LINK_LASTS: Duration = Duration::from_hours(1);
 
 pub struct State {
-    pub live: LiveGate,
+    pub live: Arc<LiveGate>,
     pub options: Options,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    pub mcp: Hub,
     pub receipts: Receipts,
     pub is_stopping: AtomicBool,
     /// The store or the log is in a database, so that any request may have to wait.
@@ -32,13 +32,20 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(live: LiveGate, options: Options, setup_code: Option<&str>) -> Self {
+    pub fn new(live: Arc<LiveGate>, options: Options, setup_code: Option<&str>) -> Self {
+        let metrics = Arc::new(Metrics::new());
         Self {
-            is_remote: live.last().store().is_shared() || live.last().log().is_in_database(),
+            mcp: Hub::new(Gateway::new(
+                Arc::clone(&live),
+                Arc::clone(&metrics),
+                Door::NETWORK,
+                options.may_elicit,
+            )),
+            is_remote: live.last().is_remote(),
             is_stopping: AtomicBool::new(false),
             live,
             options,
-            metrics: Metrics::new(),
+            metrics,
             receipts: Receipts::default(),
             forged_records: Budget::new(60),
             lapsed_records: Budget::new(600),
@@ -77,10 +84,4 @@ impl Budget {
         *spent = spent.saturating_add(1);
         *spent <= self.per_minute
     }
-}
-
-/// Tells whoever runs the server.
-pub fn note(text: impl Display) {
-    let lines: Vec<_> = text.to_string().lines().map(|line| printable(line).into_owned()).collect();
-    let _ = writeln!(io::stderr(), "menshen: {}", lines.join("\n"));
 }

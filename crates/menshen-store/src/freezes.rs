@@ -22,8 +22,9 @@ impl Freeze {
 
 impl Transaction<'_> {
     pub fn is_frozen(&self, party: &Party) -> Result<bool, Error> {
-        let sql = "select 1 from freezes where (person = '' or person = ?1) and (agent = '' or agent = ?2)
-                   and (session = '' or session = ?3) limit 1";
+        // Of `a = '' or a = ?`, SQLite makes a temporary table each time, which costs more than the rest of a call.
+        let sql = "select 1 from (select * from freezes where person = '' union all select * from freezes where person = ?1) as near
+                   where coalesce(nullif(agent, ''), ?2) = ?2 and coalesce(nullif(session, ''), ?3) = ?3 limit 1";
         Ok(self.row::<(i64,)>(sql, party.columns())?.is_some())
     }
 

@@ -44,7 +44,7 @@ impl Gate {
         let asking = match () {
             // The host's prompt reaches only the requester.
             () if is_left_to_host || (door.can_ask && verdict.approvers().is_empty()) => Asking::Host,
-            () if door.is_hook || door.is_network => Asking::Inbox,
+            () if door.is_hook || door.has_inbox => Asking::Inbox,
             () => Asking::NoOne,
         };
         let settling = Settling {
@@ -61,7 +61,7 @@ impl Gate {
         let answer = match verdict.decision {
             Decision::Deny => Some(Decision::Deny),
             _ if is_left_to_host => None,
-            Decision::Ask if asking != Asking::Host && !door.is_network => Some(Decision::Deny),
+            Decision::Ask if asking != Asking::Host && !door.has_inbox => Some(Decision::Deny),
             decision => Some(decision),
         };
 

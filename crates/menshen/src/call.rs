@@ -1,6 +1,6 @@
 //! What a door hands to the gate.
 
-use menshen_policy::{Mode, User};
+use menshen_policy::{Ground, Mode, User};
 use menshen_store::Issuer;
 use serde_json::{Map, Value};
 
@@ -15,6 +15,8 @@ pub struct Call {
     pub sent: Option<(String, Map<String, Value>)>,
     /// Why the door could not read the call, which is then refused.
     pub fault: Option<String>,
+    /// Why the door cannot offer the tool, whose call is then refused.
+    pub withheld: Option<(Ground, String)>,
     /// The tool only keeps the host's own books, such as a to-do list.
     pub is_bookkeeping: bool,
     /// Ties a later report of the outcome to this call.
@@ -52,13 +54,16 @@ pub struct Door {
     pub can_ask: bool,
     /// If Menshen says nothing, the host prompts by itself or runs the call in its own sandbox.
     pub guards_by_itself: bool,
-    /// Each ask waits in the store, and the record of a call that changes something is on disk before it runs.
+    /// Each ask waits in the store, and the caller is told so.
+    pub has_inbox: bool,
+    /// The record of a call that changes something is on disk before it runs.
     pub is_network: bool,
 }
 
 impl Door {
     pub const NETWORK: Self =
-        Self { is_hook: false, can_ask: false, guards_by_itself: false, is_network: true };
+        Self { is_hook: false, can_ask: false, guards_by_itself: false, has_inbox: true, is_network: true };
+    pub const LOCAL_GATEWAY: Self = Self { is_network: false, ..Self::NETWORK };
 }
 
 #[derive(Clone, Debug)]

@@ -50,7 +50,7 @@ impl From<Error> for Box<Verdict> {
 /// The longest that a call can take, from its first look-up to its last try.
 pub(crate) fn longest_call(tool: &Tool) -> Duration {
     let tries = if tool.is_idempotent && tool.run.is_some() { 3 } else { 1 };
-    tool.timeout * (tool.facts.len() as u32 + tries) + SLACK
+    tool.timeout() * (tool.facts.len() as u32 + tries) + SLACK
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -122,7 +122,7 @@ impl Gate {
         };
         let verdict = decide(caller, effects)?;
         let mut judgement = Judgement { is_routine: verdict.is_routine_ask(), lease, ..verdict.into() };
-        if door.is_hook {
+        if door.is_hook || (door.has_inbox && !door.is_network) {
             self.impose_modes(&mut judgement, caller, decide)?;
         }
         Ok(Judgement { described: Some(described), ..judgement })
@@ -141,7 +141,7 @@ impl Gate {
         let mut lease = None;
         let subjects = if will_act && !tool.work.only_reads() { Lease::subjects(&input) } else { Vec::new() };
         if !subjects.is_empty() {
-            let taken = Lease::take(self.store(), subjects, longest_call(tool), tool.timeout);
+            let taken = Lease::take(self.store(), subjects, longest_call(tool), tool.timeout());
             lease = Some(
                 taken
                     .map_err(|error| error.to_string())?

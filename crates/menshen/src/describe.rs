@@ -1,8 +1,12 @@
 //! A call of a declared tool, as effects.
 
-use menshen_policy::{Access, Effect, Nature, Origin, Permission, Policy, Risk, Target, Use, Work};
+use std::collections::BTreeSet;
+
+use menshen_policy::{Access, Effect, Nature, Origin, Permission, Policy, Risk, Slot, Target, Use, Work};
 use menshen_shell::{Context, Search};
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
+use url::Url;
 
 /// Targets that one argument may list.
 const MAX_TARGETS: usize = 1_000;
@@ -25,20 +29,42 @@ pub(crate) fn effects_of(
         }
     };
     let mut effects = Vec::new();
-    for (usage, argument) in uses {
+    for (usage, written) in uses {
+        let line = (*usage == Use::Like).then(|| filled(written, args)).transpose()?;
         let targets =
-            args.get(argument).and_then(texts).filter(|targets| (1..=MAX_TARGETS).contains(&targets.len()));
-        let targets = targets.ok_or_else(|| {
-            format!("The argument `{argument}` must be a text, or a list of up to {MAX_TARGETS}")
-        })?;
+            line.as_deref().map_or_else(|| targets_in(Slot::of(written), args), |line| Ok(vec![line]))?;
         effects
             .extend(targets.into_iter().flat_map(|target| effects_on(policy, context, *usage, target, args)));
     }
     Ok(effects)
 }
 
+fn targets_in<'a>(slot: Slot, args: &'a Map<String, Value>) -> Result<Vec<&'a str>, String> {
+    let nested = || {
+        let (first, rest) = slot.path.split_once('.')?;
+        rest.split('.').try_fold(args.get(first)?, |value, name| value.get(name))
+    };
+    let targets = match args.get(slot.path).or_else(nested) {
+        None | Some(Value::Null) => Some(Vec::new()),
+        Some(value) => texts(value),
+    };
+    let targets = targets.filter(|all| all.len() <= MAX_TARGETS && (slot.is_optional || !all.is_empty()));
+    targets.ok_or_else(|| {
+        format!("The argument `{}` must be a text, or a list of up to {MAX_TARGETS}", slot.path)
+    })
+}
+
+fn filled(line: &str, args: &Map<String, Value>) -> Result<String, String> {
+    let word = |word: &str| match Slot::in_word(word) {
+        Some(slot) => shlex::try_join(targets_in(slot, args)?)
+            .map_err(|_| format!("The argument `{}` has a NUL in it", slot.path)),
+        None => Ok(word.to_owned()),
+    };
+    Ok(line.split(' ').map(word).collect::<Result<Vec<_>, _>>()?.join(" "))
+}
+
 /// Whether the name says that the argument is a file or folder.
-pub(crate) fn is_path_argument(name: &str) -> bool {
+pub fn is_path_argument(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let name = name.trim_end_matches('s');
     ["path", "file", "filename", "dir", "directory", "folder"].iter().any(|ending| name.ends_with(ending))
@@ -76,7 +102,37 @@ fn effects_on(
         Use::Fetch => menshen_shell::describe_url(context, Permission::NET_READ, target),
         Use::Send => menshen_shell::describe_url(context, Permission::NET_WRITE, target),
         Use::Shell => command_line(policy, context, target),
+        Use::Like => {
+            let unwritten =
+                |effect: Effect| Effect { origin: Origin { span: None, ..effect.origin }, ..effect };
+            command_line(policy, context, target).into_iter().map(unwritten).collect()
+        }
+        Use::Resource => resource(context, target),
+        Use::Prompt => {
+            vec![Effect::new(Permission::TOOL_PROMPT, Target::name(target), Risk::Low, "Gets the prompt {}")]
+        }
     }
+}
+
+/// A server may take a URI as it is written, decoded, or with its `..` resolved, so each of those is a target.
+fn resource(context: &Context, uri: &str) -> Vec<Effect> {
+    let decoded = percent_decode_str(uri).decode_utf8_lossy();
+    let resolved = [uri, &decoded].map(|uri| Url::parse(uri).ok());
+    let scheme = resolved[0].as_ref().map_or("", Url::scheme);
+    let (risk, mut effects) = match scheme {
+        "file" | "http" | "https" => {
+            (Risk::Low, menshen_shell::describe_url(context, Permission::NET_READ, uri))
+        }
+        // A host loads these by itself, to draw a tool's result.
+        "ui" => (Risk::Low, Vec::new()),
+        "" => (Risk::Medium, menshen_shell::describe_mention(context, &decoded)),
+        _ => (Risk::Medium, Vec::new()),
+    };
+    let resolved = resolved.iter().flatten().map(|url| percent_decode_str(url.as_str()).decode_utf8_lossy());
+    let readings: BTreeSet<_> = resolved.chain([decoded.clone()]).collect();
+    let read = |uri| Effect::new(Permission::TOOL_RESOURCE, Target::name(uri), risk, "Reads the resource {}");
+    effects.extend(readings.into_iter().map(read));
+    effects
 }
 
 fn command_line(policy: &Policy, context: &Context, command: &str) -> Vec<Effect> {

@@ -33,10 +33,10 @@ pub(crate) fn of_call(
     let is_edit =
         call.sent.as_ref().is_some_and(|(tool, _)| ["Edit", "edit", "replace"].contains(&tool.as_str()));
     let is_known = |name: &String| {
-        ["file_path", "path", "description", "instruction"].contains(&name.as_str())
+        ["file_path", "path", "description", "instruction", "server"].contains(&name.as_str())
             || (is_edit && EDIT_KEYS.contains(&name.as_str()))
     };
-    if call.tool != "write_file"
+    if call.tool.rsplit("__").next() != Some("write_file")
         || !sent.is_none_or(|sent| sent.keys().all(is_known))
         || text("old_string").and(text("old_str")).is_some()
     {

@@ -76,6 +76,11 @@ impl Gate {
         &self.shared.store
     }
 
+    /// Whether the store or the log is in a database, so that anything may have to wait.
+    pub fn is_remote(&self) -> bool {
+        self.store().is_shared() || self.log().is_in_database()
+    }
+
     pub(crate) fn backends(&self) -> &Backends {
         &self.shared.backends
     }

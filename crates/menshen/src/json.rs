@@ -1,7 +1,10 @@
 //! JSON from a model. A repeated key is refused, since the gate and the tool might each believe another of its values.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -14,10 +17,31 @@ pub fn strict_object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<S
     }
 }
 
+pub(crate) fn has_no_repeated_key(json: &str) -> bool {
+    serde_json::from_str::<Strict>(json).is_ok()
+}
+
 /// The same for equal values, whatever the order of their keys.
-pub(crate) fn fingerprint(mut value: Value) -> String {
+pub fn fingerprint(mut value: Value) -> String {
     value.sort_all_objects();
     crate::state::hash_of(&[value.to_string().as_bytes()])
+}
+
+/// An id of more than 64 bits would be rounded to another id.
+pub(crate) fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
+    static TOKENS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[-0-9][-+.eE0-9]{19,}"#).ok());
+    let has_long_run = json.as_bytes().chunks(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit));
+    let Some(tokens) = has_long_run.then(|| TOKENS.as_ref()).flatten() else { return json.into() };
+    tokens.replace_all(json, |found: &Captures| match &found[0] {
+        kept if kept.contains(['"', '.', 'e', 'E'])
+            || kept.parse::<u64>().is_ok()
+            || kept.parse::<i64>().is_ok() =>
+        {
+            kept.to_owned()
+        }
+        long => format!("\"{long}\""),
+    })
 }
 
 struct Strict(Value);

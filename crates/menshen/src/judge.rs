@@ -82,13 +82,17 @@ impl<'a> Judge<'a> {
         if let Some(fault) = &call.fault {
             return Err(invalid(fault.clone()));
         }
+        if let Some((ground, reason)) = &call.withheld {
+            return Err(Box::new(Verdict::refusal(ground.clone(), reason.clone())));
+        }
         // A server's tool may be declared under its own name. If a built-in tool has that name, it may do more.
         let bare =
             name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map_or(name, |(_, bare)| bare);
         let own_name = (is_hook && policy.built_in_work(bare).is_none()).then_some(bare);
         let mut described =
             Described { name, tool: None, args: Cow::Borrowed(&call.args), facts: Map::new() };
-        let mut effects = match [name].into_iter().chain(own_name).find_map(|name| policy.named_tool(name)) {
+        let entry = |name| if is_hook { policy.named_tool(name) } else { policy.entry(name) };
+        let mut effects = match [name].into_iter().chain(own_name).find_map(entry) {
             Some((name, tool)) => {
                 (described.name, described.tool) = (name, Some(tool));
                 self.refuse_outsider(&context, caller, &described, tool)?;
@@ -96,6 +100,10 @@ impl<'a> Judge<'a> {
                 self.bind(places, caller, &mut described, tool, is_hook)?;
                 let mut effects =
                     effects_of(policy, &context, name, &tool.work, &described.args).map_err(invalid)?;
+                if let Some(work) = &tool.further_work {
+                    effects
+                        .extend(effects_of(policy, &context, name, work, &described.args).map_err(invalid)?);
+                }
                 if is_hook && matches!(tool.work, Work::Needs { .. }) {
                     effects.extend(administration(policy, &context, bare, &call.args));
                 }

@@ -44,6 +44,7 @@ impl Gate {
         &self,
         identity: &Identity,
         call: &Call,
+        door: Door,
         key: Option<&str>,
         observe: &dyn Fn(Step),
     ) -> Answer {
@@ -61,7 +62,7 @@ impl Gate {
         let keyed = key.zip(usable.as_ref().filter(|(_, tool, _)| !tool.work.only_reads()));
         let keyed = keyed.map(|(key, (_, tool, caller))| self.claim(key, caller, call, tool));
         let is_not_ours = usable.as_ref().is_some_and(|(_, tool, _)| tool.run.is_none())
-            && self.check(identity, call, Door::NETWORK).decision != Decision::Deny;
+            && self.check(identity, call, door).decision != Decision::Deny;
         let refused_for = |fault: &str| Some(Call { fault: Some(fault.to_owned()), ..call.clone() });
         let (claim, faulty) = match keyed.transpose().map_err(failed)? {
             _ if is_not_ours => {
@@ -74,7 +75,7 @@ impl Gate {
             Some(Keyed::Free(claim)) => (Some(claim), None),
             None => (None, None),
         };
-        let authorization = self.authorize(identity, faulty.as_ref().unwrap_or(call), Door::NETWORK);
+        let authorization = self.authorize(identity, faulty.as_ref().unwrap_or(call), door);
         observe(Step::Decided(&authorization));
         let permit = authorization.into_permit()?;
         let request_id = permit.request_id().to_owned();
@@ -157,7 +158,7 @@ impl Gate {
             fingerprint(json!([caller.user.id, caller.agent, key])),
             fingerprint(json!([call.tool, call.args])),
         );
-        let time = longest_call(tool) + tool.timeout;
+        let time = longest_call(tool) + tool.timeout();
         let lease = Lease::take(self.store(), vec![key.clone()], time, time)?;
         let lease = lease.ok_or_else(|| {
             Error::refused(ErrorType::Unavailable, "A call with this key has not ended. Try again later.")

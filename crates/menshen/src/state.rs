@@ -233,7 +233,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], is_durable: bool) -> io::Result
     Ok(())
 }
 
-fn make_private(folder: &Path) -> io::Result<()> {
+pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 

@@ -61,6 +61,13 @@ pub fn newline_of(text: &str) -> &'static str {
     if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
+/// After an empty line, and with the text's own line ends.
+pub fn appended(text: &str, addition: &str) -> String {
+    let separator = if text.is_empty() || text.ends_with('\n') { "\n" } else { "\n\n" };
+    let addition = if addition.is_empty() { String::new() } else { format!("{separator}{addition}") };
+    text.to_owned() + &addition.replace('\n', newline_of(text))
+}
+
 fn write_atomically(path: &Path, content: &str) -> io::Result<()> {
     // `canonicalize` fails on a link whose target is yet to be made. A loop has already failed the read.
     let mut target = path.to_owned();

@@ -11,7 +11,7 @@ use menshen::{Error, Gate};
 use serde_json::json;
 
 use crate::output::say;
-use menshen::text_file::newline_of;
+use menshen::text_file::appended;
 
 #[derive(Args)]
 pub struct Options {
@@ -49,9 +49,7 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
     let detail = json!({ "request_id": id, "path": path.to_string_lossy(), "rules": remedies });
     gate.local_admin().edit_policy("allow", detail, |before| {
         added = new_rules(before, id, &remedies).map_err(|error| Error::Unsound(error.to_string()))?;
-        let separator = if before.is_empty() || before.ends_with('\n') { "\n" } else { "\n\n" };
-        let addition = if added.is_empty() { String::new() } else { format!("{separator}{added}") };
-        Ok(before.to_owned() + &addition.replace('\n', newline_of(before)))
+        Ok(appended(before, &added))
     })?;
     if added.is_empty() {
         say(format!("{} allows that already.", path.display()));

@@ -10,6 +10,7 @@ pub mod grants;
 pub mod init;
 pub mod key;
 mod matrix;
+pub mod mcp;
 pub mod mode;
 pub mod policy;
 mod policy_changes;

@@ -1,4 +1,4 @@
-//! `menshen serve`: opens the HTTP door.
+//! `menshen serve`: opens the network doors.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -27,15 +27,19 @@ pub struct Options {
     /// The audience that a token must have
     #[arg(long, default_value = AUDIENCE)]
     audience: String,
+    /// At /mcp, leave every ask to the inbox, and put none to the client
+    #[arg(long)]
+    inbox_only: bool,
 }
 
 pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
-    let Options { listen, tls_cert, tls_key, behind_proxy, audience } = options;
+    let Options { listen, tls_cert, tls_key, behind_proxy, audience, inbox_only } = options;
     let options = menshen_server::Options {
         listen,
         tls: tls_cert.zip(tls_key),
         is_behind_proxy: behind_proxy,
         audience,
+        may_elicit: !inbox_only,
     };
     menshen_server::serve(gate, options, |started, policy| {
         say(format!("Listening on {}", started.url));

@@ -46,11 +46,13 @@ pub fn run(gate: &Gate, options: &Options) -> Result<ExitCode> {
         .filter(|rule| rule.decision == Decision::Allow && is_new(&rule.name))
         .map(|rule| rule.name.as_str());
     let tools = with.tool_names().filter(|name| without.tool(name).is_none());
+    let servers = with.servers.iter().filter(|server| !without.servers.contains(server));
     let programs = with.programs()[1].keys().map(String::as_str);
     for (what, names) in [
         ("Allow rules", rules.collect::<Vec<_>>()),
         ("Tools", tools.collect()),
         ("Programs", programs.collect()),
+        ("MCP servers", servers.map(|server| server.name.as_str()).collect()),
     ] {
         if !names.is_empty() {
             say(format!("{what}: {}", names.join(", ")));

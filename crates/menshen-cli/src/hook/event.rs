@@ -86,6 +86,7 @@ impl Event {
     pub fn door(&self) -> Door {
         Door {
             is_hook: true,
+            has_inbox: false,
             is_network: false,
             // Codex takes an ask for a failure. Gemini waits for ever when no one is there, and does not say when.
             can_ask: matches!(self.host, Host::Claude | Host::Copilot),

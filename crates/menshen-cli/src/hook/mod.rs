@@ -93,6 +93,8 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     let gate = Gate::open(machine, &start)?;
     let (identity, call) = (event.identity(), event.call()?);
     let answer = match event.moment {
+        // Judged twice, it would be asked about twice, and counted twice against its limits.
+        _ if is_left_to_gateway(&gate, event.host, &call) => Answer::Silence,
         Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), &gate),
         _ => gate.report(&identity, &call, &event.outcome()).map(|()| Answer::Silence)?,
     };
@@ -100,6 +102,12 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     // The process is about to end, and freeing a large policy takes longer than deciding with it.
     std::mem::forget(gate);
     Ok(answer)
+}
+
+/// Only while a gateway that this host started runs for that server, here.
+fn is_left_to_gateway(gate: &Gate, host: Host, call: &Call) -> bool {
+    let server = call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+    server.is_some_and(|(server, _)| gate.has_gateway(host.name(), server))
 }
 
 /// Where the agent started. An event's own folder moves with the agent's `cd`, and so cannot name the workspace.

@@ -51,10 +51,14 @@ impl HookCommand {
 pub fn is_ours(host: Host, line: &str) -> bool {
     let words: Vec<String> = shlex::Shlex::new(line).take(3).collect();
     let [program, subcommand, name] = words.as_slice() else { return false };
-    let Some(program) = Path::new(program).file_name() else { return false };
-    let is_menshen = program.to_string_lossy().starts_with("menshen")
-        || env::current_exe().is_ok_and(|this| this.file_name() == Some(program));
-    is_menshen && subcommand == "hook" && name == host.name()
+    is_menshen(program) && subcommand == "hook" && name == host.name()
+}
+
+pub fn is_menshen(program: &str) -> bool {
+    Path::new(program).file_name().is_some_and(|program| {
+        program.to_string_lossy().starts_with("menshen")
+            || env::current_exe().is_ok_and(|this| this.file_name() == Some(program))
+    })
 }
 
 /// Whether this binary would write exactly that line, so that running it runs nothing else.
@@ -68,9 +72,13 @@ pub fn policy_of(line: &str) -> Option<PathBuf> {
 }
 
 fn quote(path: &Path) -> Result<String> {
+    Ok(shlex::try_quote(&spelled(path)?)?.into_owned())
+}
+
+pub fn spelled(path: &Path) -> Result<String> {
     let path = path::absolute(path)?;
     let text = path.to_str().with_context(|| {
         format!("{} is not UTF-8, so a settings file cannot name it. Move it elsewhere.", path.display())
     })?;
-    Ok(shlex::try_quote(text)?.into_owned())
+    Ok(text.to_owned())
 }

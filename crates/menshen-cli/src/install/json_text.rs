@@ -100,6 +100,23 @@ impl JsonText {
         self.reset(text)
     }
 
+    /// Puts `items` in place of the first `count` of an array, on the line where those start.
+    pub fn replace_first(&mut self, path: &str, count: usize, items: &[String]) -> Result<()> {
+        let tree = scan(&self.text, self.syntax)?;
+        let (_, ast::Value::Array(array)) = find(&tree, path)? else { bail!("{path} is not a list") };
+        let start = array.elements.first().map_or(array.start() + 1, Ranged::start);
+        let (kept, last) = (array.elements.get(count), array.elements.last());
+        let end = kept.map(Ranged::start).or(last.map(Ranged::end)).unwrap_or(start);
+        let new: Vec<_> = items
+            .iter()
+            .map(|item| Value::from(item.as_str()).to_string())
+            .chain(kept.map(|_| String::new()))
+            .collect();
+        let mut text = self.text.clone();
+        text.replace_range(start..end, &new.join(", "));
+        self.reset(text)
+    }
+
     /// Removes an item with its key, its comma and the space before it.
     pub fn remove(&mut self, path: &str) -> Result<()> {
         let tree = scan(&self.text, self.syntax)?;
@@ -184,6 +201,7 @@ fn find<'a>(tree: &'a ParseResult<'a>, path: &str) -> Result<(Range<usize>, &'a 
     let child = |(_, parent): (_, &'a ast::Value<'a>), step: &str| match parent {
         // Of two equal keys, hosts read the last.
         ast::Value::Object(object) => {
+            let step = step.replace("~1", "/").replace("~0", "~");
             let property = object.properties.iter().rfind(|property| property.name.as_str() == step)?;
             Some((span(property), &property.value))
         }

@@ -8,8 +8,10 @@ mod json_text;
 mod obstacles;
 mod places;
 mod probe;
+mod server_lists;
 mod settings;
 mod spec;
+mod wrap;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -21,6 +23,7 @@ use self::command::HookCommand;
 pub use self::doctor::doctor;
 use self::places::Places;
 use self::settings::Settings;
+pub use self::wrap::{unwrap_servers, wrap_servers};
 use crate::host::Host;
 use crate::output::say;
 

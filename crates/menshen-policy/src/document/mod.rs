@@ -16,7 +16,7 @@ pub use period::Period;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub(crate) use tool::{Backend, Tool};
+pub(crate) use tool::{Backend, Server, Tool};
 
 use crate::program::Program;
 use crate::{Decision, Mode, Per, Risk, Secrets};
@@ -40,6 +40,8 @@ pub struct Document {
     pub(crate) rules: BTreeMap<String, Rule>,
     pub(crate) limits: BTreeMap<String, Limit>,
     pub(crate) databases: BTreeMap<String, Database>,
+    /// MCP servers, which `menshen serve` offers at /mcp.
+    pub(crate) servers: BTreeMap<String, Server>,
     pub(crate) oidc: BTreeMap<String, Provider>,
     pub(crate) hooks: BTreeMap<String, operations::WrittenHook>,
     pub(crate) changes: Option<operations::Changes>,

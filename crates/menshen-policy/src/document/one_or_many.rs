@@ -39,3 +39,13 @@ impl schemars::JsonSchema for OneOrMany {
         schemars::json_schema!({ "type": ["string", "array"], "items": { "type": "string" } })
     }
 }
+
+impl OneOrMany {
+    /// Of a command, which is a list or one line.
+    pub fn words(&self) -> Vec<String> {
+        match self.0.as_slice() {
+            [line] => shlex::split(line).unwrap_or_default(),
+            words => words.to_vec(),
+        }
+    }
+}

@@ -69,10 +69,7 @@ impl Hook {
             .map(event)
             .collect::<Result<_, _>>()
             .map_err(|problem| problem.under(&["on"]))?;
-        let words = written.command.as_ref().map(|command| match command.0.as_slice() {
-            [line] => shlex::split(line).unwrap_or_default(),
-            words => words.to_vec(),
-        });
+        let words = written.command.as_ref().map(OneOrMany::words);
         let action = match (words, &written.url, &written.secret_env) {
             _ if on.is_empty() => {
                 return Err(Problem::new("`on` is empty, so the hook would never run").under(&["on"]));

@@ -1,4 +1,4 @@
-//! A tool as it is written, with where its facts come from and how it is run.
+//! A tool as it is written, with where its facts come from and what runs it.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,8 @@ pub(crate) struct Tool {
     pub risk: Option<Risk>,
     /// For each kind of effect, the arguments that hold its targets.
     pub effects: BTreeMap<String, OneOrMany>,
-    /// A JSON Schema for each argument. It is required unless it has a default, and others are refused.
+    /// A JSON Schema for each argument. It is required unless it has a `default` or `optional = true`. Others are
+    /// refused, unless "*" has a schema.
     pub args: Option<BTreeMap<String, Map<String, Value>>>,
     /// Arguments that the gate sets, each from a CEL expression such as "user.id". The model cannot give them.
     pub bind: BTreeMap<String, String>,
@@ -43,6 +44,31 @@ pub(crate) struct Tool {
     pub mask_text: Vec<TextMask>,
     /// The record also keeps the filtered result.
     pub sensitive: bool,
+    /// The hash of the definition that its MCP server must give it. `menshen mcp import` writes it.
+    pub pin: OneOrMany,
+}
+
+/// Either `command` or `url`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Server {
+    /// A program and its arguments, as a list or as one line. It runs in the policy's folder, and no shell reads it.
+    pub command: Option<OneOrMany>,
+    /// Environment variables to set for it.
+    pub env: BTreeMap<String, String>,
+    /// Variables that it gets from Menshen's environment, besides PATH, HOME and the like.
+    pub pass_env: OneOrMany,
+    /// A Streamable HTTP endpoint.
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    /// For each header, the environment variable that holds its value.
+    pub headers_env: BTreeMap<String, String>,
+    /// The environment variable that holds a bearer token.
+    pub bearer_env: Option<String>,
+    /// With false, its tools and prompts keep their own names.
+    pub prefix: Option<bool>,
+    /// How long it may be silent about a call. By default, "5m".
+    pub timeout: Option<Period>,
 }
 
 /// Either `database` and `sql`, or `url`.

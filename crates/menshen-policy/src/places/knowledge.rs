@@ -133,6 +133,9 @@ pub const SYSTEM_START_UP_FILES: &str = "etc/{profile,bashrc,bash.bashrc,environ
 pub const GIT_START_UP_FILES: &str = "**/.git **/.git/**/hooks/** **/.git/**/{config,config.worktree,commondir,gitdir} \
     **/.{husky,githooks}/**";
 
+/// At any depth. Hosts start the MCP servers that these name, with or without Menshen in front.
+pub const SERVER_LISTS: &str = "**/.mcp.json **/.claude.json **/.copilot/mcp-config.json **/.github/mcp.json";
+
 /// Where hosts define hooks or switch them off, from the home or a project's root.
 pub const HOST_SETTINGS: &[&str] = &[
     ".claude/settings.json",

@@ -2,7 +2,7 @@
 
 use super::knowledge::{
     BUILD_FOLDERS, CACHE_FOLDERS, GIT_START_UP_FILES, HOME_START_UP_FILES, HOST_SETTINGS,
-    ORDINARY_SYSTEM_FILES, PACKAGE_FOLDERS, SECRET_PATHS, SYSTEM_HOST_SETTINGS, SYSTEM_SECRETS,
+    ORDINARY_SYSTEM_FILES, PACKAGE_FOLDERS, SECRET_PATHS, SERVER_LISTS, SYSTEM_HOST_SETTINGS, SYSTEM_SECRETS,
     SYSTEM_START_UP_FILES, TOOLCHAINS, lists_name, lists_path,
 };
 use super::{Access, Place, Places};
@@ -128,6 +128,7 @@ impl Places<'_> {
 
     pub(super) fn runs_later(&self, path: &str) -> bool {
         lists_path(GIT_START_UP_FILES, from_root(path), Case::Any)
+            || lists_path(SERVER_LISTS, from_root(path), Case::Any)
             || lists_path(SYSTEM_START_UP_FILES, from_root(path), Case::Any)
             || beneath(self.layout.home.as_str(), path)
                 .is_some_and(|rest| lists_path(HOME_START_UP_FILES, rest, Case::Any))

@@ -28,7 +28,7 @@ pub struct Endpoint {
 }
 
 /// A header whose value is `prefix` and then what an environment variable holds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Credential {
     pub header: String,
     pub prefix: String,
@@ -69,7 +69,7 @@ impl Backend {
                 method: written.method.unwrap_or(usual),
                 url: checked("url", Template::of_url(url))?,
                 headers: written.headers.clone(),
-                credentials: credentials(written)?,
+                credentials: credentials(written.bearer_env.as_ref(), &written.headers_env)?,
             })),
             _ => Err(Problem::new("write either `database` and `sql`, or `url`")
                 .help("`many` goes with the first, and `method` and headers with the second")),
@@ -114,9 +114,12 @@ impl Backend {
     }
 }
 
-fn credentials(written: &document::Backend) -> Result<Vec<Credential>, Problem> {
-    let bearer = written.bearer_env.iter().map(|variable| ("authorization", "Bearer ", variable));
-    let named = written.headers_env.iter().map(|(header, variable)| (header.as_str(), "", variable));
+pub(super) fn credentials(
+    bearer: Option<&String>,
+    headers: &BTreeMap<String, String>,
+) -> Result<Vec<Credential>, Problem> {
+    let bearer = bearer.into_iter().map(|variable| ("authorization", "Bearer ", variable));
+    let named = headers.iter().map(|(header, variable)| (header.as_str(), "", variable));
     let credential = |(header, prefix, variable): (&str, &str, &String)| {
         check_variable(variable)?;
         Ok(Credential { header: header.to_owned(), prefix: prefix.to_owned(), variable: variable.clone() })

@@ -8,7 +8,7 @@ use super::grantee::compile_roles;
 use super::{ADMIN, CODING, Holdings, OWN_SECRET_VARIABLES, Policy, Tool, Work};
 use crate::condition::helpers::plain_url;
 use crate::document::{Document, Grantee, Problem};
-use crate::{Hook, Permission, PolicyError, Provider, Source};
+use crate::{Hook, Permission, PolicyError, Provider, Server, Source};
 
 /// How far a document's word counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Policy {
         let mut compiler =
             Compiler { layers: &layers, policy: Self::default(), permissions: BTreeSet::new() };
         let built_in =
-            coding.tools.iter().filter_map(|(name, tool)| Some((name.clone(), Work::compile(tool).ok()?)));
+            coding.tools.iter().filter_map(|(name, tool)| Some((name.clone(), Work::compile(tool).ok()?.0)));
         compiler.policy.built_in_work.extend(built_in);
         compiler.add_databases()?;
         compiler.add_tools()?;
@@ -55,6 +55,7 @@ impl Policy {
         compiler.add_rules()?;
         compiler.add_limits()?;
         compiler.add_providers()?;
+        compiler.add_servers()?;
         compiler.add_operations()?;
         compiler.drop_untrusted_tools();
         // An agent with a shell must not print what Menshen holds for it.
@@ -165,7 +166,9 @@ impl<'a> Compiler<'a> {
             if let Work::Needs { permission, .. } = &tool.work {
                 self.permissions.insert(permission.clone());
             }
-            self.policy.tools.insert(name.to_owned(), tool);
+            self.policy
+                .tools
+                .insert(name.to_owned(), Tool { is_built_in: layer.source.name == CODING.name, ..tool });
         }
         // A base's roles may still name the permission of a tool that was replaced.
         let replaced = self.layers.iter().flat_map(|layer| layer.document.tools.values());
@@ -312,6 +315,23 @@ impl<'a> Compiler<'a> {
         let words = sources.flat_map(|source| source.split(|c: char| !c.is_alphanumeric() && c != '_'));
         let facts = self.policy.tools.values().flat_map(|tool| &tool.facts).map(|fact| fact.name.as_str());
         words.filter(|word| word.starts_with(char::is_alphabetic)).chain(facts).map(str::to_owned).collect()
+    }
+
+    fn add_servers(&mut self) -> Result<(), PolicyError> {
+        for (name, (written, layer)) in self.merge("server", |document| &document.servers) {
+            let server =
+                Server::compile(name, written, layer.source.name).map_err(at(layer, &["servers", name]))?;
+            if layer.standing == Standing::Untrusted {
+                self.note_untrusted("servers");
+            } else if !server.has_prefix && self.policy.servers.iter().any(|other| !other.has_prefix) {
+                return Err(at(layer, &["servers", name, "prefix"])(Problem::new(
+                    "only one server can do without a prefix",
+                )));
+            } else {
+                self.policy.servers.push(server);
+            }
+        }
+        Ok(())
     }
 
     fn add_providers(&mut self) -> Result<(), PolicyError> {

@@ -35,7 +35,7 @@ impl Compiler<'_> {
                     known.take().zip(columns).map(|(known, more)| known.into_iter().chain(more).collect());
             }
         }
-        let is_open = is_open || tools.iter().any(|(_, tool)| tool.args.is_none());
+        let is_open = is_open || tools.iter().any(|(_, tool)| tool.is_open());
         let of_user = tools
             .iter()
             .flat_map(|(_, tool)| &tool.bound)
@@ -87,6 +87,9 @@ impl Compiler<'_> {
             let permission =
                 if let Work::Needs { permission, .. } = &tool.work { Some(permission) } else { None };
             needing.entry(permission.cloned()).or_default().push(name.clone());
+            if tool.further_work.is_some() {
+                needing.entry(None).or_default().push(name.clone());
+            }
         }
         for (name, written, layer) in self.side_by_side(|document| &document.rules) {
             let rule = self.rule(name, written, &needing).map_err(at(layer, &["rules", name]))?;
@@ -115,13 +118,20 @@ impl Compiler<'_> {
             let permissions =
                 rule.permissions.iter().flat_map(|pattern| Permission::among(&self.permissions, pattern));
             let own = permissions.filter_map(|permission| needing.get(&Some(permission.clone()))).flatten();
-            let with_effects = needing.get(&None).filter(|_| is_of_built_in).into_iter().flatten();
+            let is_of_effects = Permission::BUILT_IN
+                .iter()
+                .any(|known| *known != Permission::TOOL_CALL && rule.covers(known));
+            let with_effects = needing.get(&None).filter(|_| is_of_effects).into_iter().flatten();
             own.filter(|name| rule.is_about_name(name))
                 .chain(with_effects)
                 .filter_map(|name| tool(name))
                 .collect()
         });
-        let condition = self.shared(source, "boolean", &tools, rule.covers(&Permission::TOOL_CALL));
+        // A rule on tools that the policy all describes can be checked against their arguments.
+        let is_of_any_tool =
+            [Permission::TOOL_RESOURCE, Permission::TOOL_PROMPT].iter().any(|known| rule.covers(known))
+                || (rule.covers(&Permission::TOOL_CALL) && !rule.names_only(|name| tool(name).is_some()));
+        let condition = self.shared(source, "boolean", &tools, is_of_any_tool);
         rule.when = Some(condition.map_err(|problem| problem.under(&["when"]))?);
         Ok(rule)
     }

@@ -7,20 +7,24 @@ mod grantee;
 mod reach;
 mod results;
 mod schema;
+mod server;
 mod template;
 mod tool;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use backend::check_variable;
-pub use backend::{Backend, Endpoint, Method};
+pub use backend::{Backend, Credential, Endpoint, Method};
 pub use compile::{Layer, Standing};
 pub(crate) use grantee::Holdings;
 pub use reach::{ADMIN, ToolAccess};
 pub use results::{Mask, ResultFilter, TextMask};
 use serde::{Deserialize, Serialize};
+pub use server::{GET_PROMPT, READ_RESOURCE, Reference, SHIPPED, Server, Transport};
 pub use template::Template;
-pub use tool::{Fact, Tool, Use, Work};
+pub use tool::{Fact, Tool, folded};
+pub use work::{Slot, Use, Work};
 
 use crate::limit::Limits;
 use crate::program::Program;
@@ -47,6 +51,7 @@ pub struct Policy {
     pub(crate) limits: Limits,
     /// For each database, the variable that holds its URL.
     pub databases: BTreeMap<String, String>,
+    pub servers: Vec<Server>,
     pub providers: Vec<Provider>,
     pub hooks: Vec<Hook>,
     hook_files: Vec<String>,
@@ -75,7 +80,14 @@ pub struct Policy {
 
 impl Policy {
     pub fn tool(&self, name: &str) -> Option<&Tool> {
-        self.named_tool(name).map(|(_, tool)| tool)
+        self.entry(name).map(|(_, tool)| tool)
+    }
+
+    /// As `named_tool`, with the entries that Menshen ships. A hook has no use for those: it cannot tell which server
+    /// is behind a name.
+    pub fn entry(&self, name: &str) -> Option<(&str, &Tool)> {
+        let own = self.tools.get_key_value(name).map(|(name, tool)| (name.as_str(), tool));
+        own.or_else(|| server::shipped(name)).or_else(|| self.named_tool(name))
     }
 
     /// The tool, with its name as the policy spells it.
@@ -116,6 +128,7 @@ impl Policy {
         backends
             .flat_map(Backend::variables)
             .chain(webhooks)
+            .chain(self.servers.iter().flat_map(Server::variables))
             .chain(self.databases.values().map(String::as_str))
             .collect()
     }

@@ -75,7 +75,7 @@ impl Policy {
 
     /// Whether the caller holds what some call of the tool needs.
     pub fn may_use(&self, caller: &Caller, tool: &Tool) -> bool {
-        match &tool.work {
+        [&tool.work].into_iter().chain(&tool.further_work).all(|work| match work {
             Work::Needs { permission, risk, .. } => {
                 self.lacking(caller, permission, self.rated(permission, *risk)).is_none()
             }
@@ -83,7 +83,7 @@ impl Policy {
                 let is_held = |needed| self.lacking(caller, needed, self.rated(needed, Risk::Low)).is_none();
                 usage.permissions().iter().any(is_held)
             }),
-        }
+        })
     }
 
     pub fn tools_of<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = (&'a str, &'a Tool)> {

@@ -63,6 +63,10 @@ impl ResultFilter {
         Ok(Self { returns, masks, text_masks: written.mask_text.clone(), is_sensitive: written.sensitive })
     }
 
+    pub fn hides_anything(&self) -> bool {
+        self.hides_fields() || !self.text_masks.is_empty()
+    }
+
     pub fn hides_fields(&self) -> bool {
         self.returns.is_some() || !self.masks.is_empty()
     }

@@ -21,6 +21,8 @@ pub(crate) struct Schema {
     /// As JSON text, since the compiled policy is stored in a format that cannot hold free-form values.
     default: Option<String>,
     written: String,
+    /// It may be left out, and then gets no value.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,11 +61,12 @@ const BOUNDS: [(&str, Measure, Side); 8] = [
     ("minItems", Measure::Items, Side::AtLeast),
     ("maxItems", Measure::Items, Side::AtMost),
 ];
-const OTHER_KEYWORDS: &str = "type enum const pattern format items uniqueItems properties required additionalProperties default description title examples";
+const OTHER_KEYWORDS: &str = "type enum const pattern format items uniqueItems properties required additionalProperties default optional description title examples";
 
 impl Schema {
     pub fn compile(keywords: &Map<String, Value>) -> Result<Self, Problem> {
-        let mut schema = Self { written: Value::Object(keywords.clone()).to_string(), ..Self::default() };
+        let standard = keywords.clone().into_iter().filter(|(keyword, _)| keyword != "optional");
+        let mut schema = Self { written: Value::Object(standard.collect()).to_string(), ..Self::default() };
         for (keyword, value) in keywords {
             schema.add(keyword, value).map_err(|problem| problem.under(&[keyword]))?;
         }
@@ -85,6 +88,9 @@ impl Schema {
             });
         }
         match keywords.get("default").map(|default| schema.check(default)) {
+            Some(_) if schema.is_optional => {
+                Err(Problem::new("write either `default` or `optional`").under(&["optional"]))
+            }
             Some(Err(fault)) => Err(Problem::new(format!("the default {fault}")).under(&["default"])),
             _ => Ok(schema),
         }
@@ -123,6 +129,7 @@ impl Schema {
             ("format", Value::String(format)) => return Err(Problem::unknown("format", format, FORMATS)),
             ("uniqueItems", Value::Bool(is_unique)) => self.checks.extend(is_unique.then_some(Check::Unique)),
             ("items", _) => self.checks.push(Check::Items(Self::nested(value)?)),
+            ("optional", Value::Bool(is_optional)) => self.is_optional = *is_optional,
             ("default", _) => self.default = Some(value.to_string()),
             ("properties", Value::Object(_))
             | ("required" | "examples", Value::Array(_))
@@ -145,6 +152,10 @@ impl Schema {
 
     pub fn default_value(&self) -> Option<Value> {
         serde_json::from_str(self.default.as_ref()?).ok()
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.default.is_none() && !self.is_optional
     }
 
     pub fn only_type(&self) -> Option<&str> {

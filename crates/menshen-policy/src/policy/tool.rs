@@ -1,7 +1,7 @@
 //! A tool as the policy declares it: what a call needs, and which arguments it may have.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,70 +12,13 @@ use super::backend::Names;
 use super::schema::Schema;
 use crate::condition::{Condition, Variables, is_reserved};
 use crate::document::{self, Problem};
-use crate::vocabulary::vocabulary;
-use crate::{Axis, Backend, Ground, Method, Permission, Policy, Request, ResultFilter, Risk};
+use crate::{Backend, Ground, Method, Policy, Request, ResultFilter, Slot, Work};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_mins(10);
 const MAX_OUTPUT: usize = 1 << 20;
-
-vocabulary! {
-    /// What a tool does with an argument.
-    Use, "kind of effect" {
-        Read = "file:read", Write = "file:write", Delete = "file:delete",
-        /// Shows the names under a folder.
-        List = "file:list",
-        /// Reads what git does not ignore under a folder, narrowed by the arguments `glob`, `type` and `ignored`.
-        Search = "file:search",
-        /// The argument is a patch, which names the files.
-        Patch = "file:patch",
-        Fetch = "net:read", Send = "net:write",
-        /// The argument is a command line.
-        Shell = "shell:run",
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Work {
-    Needs {
-        permission: Permission,
-        axis: Axis,
-        risk: Risk,
-    },
-    /// Each use, with the argument that holds its targets.
-    Uses(Vec<(Use, String)>),
-}
-
-impl Use {
-    /// A call has at least one of these among its effects.
-    pub(super) fn permissions(self) -> &'static [Permission] {
-        match self {
-            Self::Read | Self::List | Self::Search => &[Permission::FILE_READ],
-            Self::Write => &[Permission::FILE_WRITE],
-            Self::Delete => &[Permission::FILE_DELETE],
-            Self::Patch => &[Permission::FILE_WRITE, Permission::FILE_DELETE],
-            Self::Fetch => &[Permission::NET_READ],
-            Self::Send => &[Permission::NET_WRITE],
-            Self::Shell => Permission::BUILT_IN,
-        }
-    }
-}
-
-impl Work {
-    pub(super) fn compile(written: &document::Tool) -> Result<Self, Problem> {
-        match (&written.needs, written.effects.is_empty()) {
-            (Some(needs), true) => needed(needs, written),
-            (None, false) => uses(written).map(Self::Uses),
-            (Some(_), false) => Err(Problem::new("a tool has `needs` or `effects`, not both")),
-            (None, true) => Err(Problem::new("the tool does not say what it does")
-                .help("add `needs = \"area:action\"`, or `effects = { \"file:read\" = \"path\" }`")),
-        }
-    }
-
-    pub fn only_reads(&self) -> bool {
-        matches!(self, Self::Needs { axis: Axis::Read, .. })
-    }
-}
+/// In `args`, it stands for every argument that is not named.
+pub(crate) const OTHERS: &str = "*";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fact {
@@ -88,6 +31,11 @@ pub struct Fact {
 pub struct Tool {
     pub description: String,
     pub work: Work,
+    /// The `effects` of a tool that has `needs` too.
+    pub further_work: Option<Work>,
+    pub(super) is_built_in: bool,
+    /// Hashes of the definitions that its server may give it. With none, any will do.
+    pub pins: Vec<String>,
     /// `None` where the policy names only the arguments that are targets.
     pub(crate) args: Option<BTreeMap<String, Schema>>,
     pub(crate) bound: Vec<(String, Condition)>,
@@ -96,8 +44,9 @@ pub struct Tool {
     pub(crate) requirements: Vec<(String, Condition)>,
     pub run: Option<Backend>,
     pub is_idempotent: bool,
-    pub timeout: Duration,
-    pub max_output: usize,
+    /// As written. A server's tool has neither limit unless the policy sets it.
+    pub own_timeout: Option<Duration>,
+    pub own_max_output: Option<usize>,
     pub filter: Arc<ResultFilter>,
 }
 
@@ -107,7 +56,7 @@ impl Tool {
         written: &document::Tool,
         databases: &BTreeMap<String, String>,
     ) -> Result<Self, Problem> {
-        let work = Work::compile(written)?;
+        let (work, further_work) = Work::compile(written)?;
         let declared = written.args.iter().flatten().map(|(name, keywords)| {
             if written.bind.contains_key(name) {
                 return Err(Problem::new(format!("`{name}` is bound, so the model cannot give it"))
@@ -131,8 +80,8 @@ impl Tool {
         let usual = if work.only_reads() { Method::Get } else { Method::Post };
         let run = written.run.as_ref().map(|run| Backend::compile(run, &names, usual)).transpose();
         let run = run.map_err(|problem| problem.under(&["run"]))?;
-        let timeout = written.timeout.map_or(TIMEOUT, |period| period.0);
-        if timeout > MAX_TIMEOUT {
+        let own_timeout = written.timeout.map(|period| period.0);
+        if own_timeout > Some(MAX_TIMEOUT) {
             return Err(Problem::new("a timeout is 10 minutes at most").under(&["timeout"]));
         }
         Ok(Self {
@@ -141,24 +90,56 @@ impl Tool {
             filter: Arc::new(ResultFilter::compile(written, run.as_ref().and_then(Backend::columns))?),
             run,
             work,
+            further_work,
+            is_built_in: false,
+            pins: written.pin.0.clone(),
             args: (!is_open).then_some(args),
             bound: Vec::new(),
             requirements: Vec::new(),
             is_idempotent: written.idempotent,
-            timeout,
-            max_output: written.max_output.unwrap_or(MAX_OUTPUT),
+            own_timeout,
+            own_max_output: written.max_output,
         })
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.own_timeout.unwrap_or(TIMEOUT)
+    }
+
+    pub fn max_output(&self) -> usize {
+        self.own_max_output.unwrap_or(MAX_OUTPUT)
+    }
+
+    pub fn fits_pin(&self, pin: &str) -> bool {
+        self.pins.is_empty() || self.pins.iter().any(|own| own == pin)
+    }
+
+    /// The arguments that hold its targets.
+    pub fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
+        [&self.work].into_iter().chain(&self.further_work).flat_map(Work::slots)
+    }
+
+    /// Whether it takes arguments that the policy does not name.
+    pub(crate) fn is_open(&self) -> bool {
+        self.args.as_ref().is_none_or(|args| args.contains_key(OTHERS))
+    }
+
+    /// Whether the model may give an argument of this name.
+    pub fn takes(&self, argument: &str) -> bool {
+        !self.binds(argument)
+            && (self.is_open() || self.args.as_ref().is_some_and(|args| args.contains_key(argument)))
     }
 
     /// The JSON Schema of what the model may give.
     pub fn input_schema(&self) -> Value {
         let Some(args) = &self.args else { return json!({ "type": "object" }) };
+        let named = args.iter().filter(|(name, _)| *name != OTHERS);
         let properties: Map<_, _> =
-            args.iter().map(|(name, schema)| (name.clone(), schema.as_written())).collect();
-        let required =
-            args.iter().filter(|(_, schema)| schema.default_value().is_none()).map(|(name, _)| name);
-        let required: Vec<_> = required.collect();
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+            named.clone().map(|(name, schema)| (name.clone(), schema.as_written())).collect();
+        let required: Vec<_> =
+            named.filter(|(_, schema)| schema.is_required()).map(|(name, _)| name).collect();
+        let others = args.get(OTHERS).map_or(false.into(), Schema::as_written);
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": others })
     }
 
     pub fn binds(&self, argument: &str) -> bool {
@@ -177,8 +158,17 @@ impl Tool {
     /// The arguments with their defaults, or what is wrong with them. Bound ones are not judged here.
     pub fn accept<'a>(&self, given: &'a Map<String, Value>) -> Result<Cow<'a, Map<String, Value>>, String> {
         let mut accepted = Cow::Borrowed(given);
+        if self.is_open() {
+            self.refuse_lookalikes(given)?;
+        }
         let Some(declared) = &self.args else { return Ok(accepted) };
-        if let Some(extra) = given.keys().find(|name| !declared.contains_key(*name) && !self.binds(name)) {
+        for (extra, value) in
+            given.iter().filter(|(name, _)| !declared.contains_key(*name) && !self.binds(name))
+        {
+            if let Some(others) = declared.get(OTHERS) {
+                others.check(value).map_err(|fault| format!("The argument `{extra}` {fault}"))?;
+                continue;
+            }
             let known: Vec<_> = declared.keys().map(String::as_str).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             return Err(format!("The tool has no argument `{extra}`. It takes: {known}"));
@@ -186,7 +176,7 @@ impl Tool {
         for (name, schema) in declared {
             if let Some(value) = given.get(name) {
                 schema.check(value).map_err(|fault| format!("The argument `{name}` {fault}"))?;
-            } else {
+            } else if !schema.is_optional && name != OTHERS {
                 let default =
                     schema.default_value().ok_or_else(|| format!("The argument `{name}` is missing"))?;
                 accepted.to_mut().insert(name.clone(), default);
@@ -194,48 +184,24 @@ impl Tool {
         }
         Ok(accepted)
     }
-}
 
-fn needed(needs: &str, written: &document::Tool) -> Result<Work, Problem> {
-    let Some(permission) = Permission::parse(needs) else {
-        return Err(Problem::new(format!("`{needs}` is not a permission"))
-            .help("write it as area:action")
-            .under(&["needs"]));
-    };
-    if permission == Permission::MENSHEN_ADMIN {
-        return Err(Problem::new("no tool may administer Menshen").under(&["needs"]));
-    }
-    let area = needs.split(':').next().map(|area| format!("{area}:*")).unwrap_or_default();
-    let in_area =
-        Permission::BUILT_IN.iter().filter(|built_in| built_in.matches(&area)).map(Permission::as_str);
-    if !permission.is_built_in() && in_area.clone().next().is_some() {
-        return Err(Problem::unknown("permission", needs, in_area).under(&["needs"]));
-    }
-    let axis = written.axis.unwrap_or_else(|| permission.default_axis());
-    Ok(Work::Needs { permission, axis, risk: written.risk.unwrap_or(Risk::Medium) })
-}
-
-fn uses(written: &document::Tool) -> Result<Vec<(Use, String)>, Problem> {
-    if written.axis.is_some() || written.risk.is_some() {
-        return Err(Problem::new("`axis` and `risk` go with `needs`")
-            .help("with `effects`, the target sets the risk"));
-    }
-    let mut uses = Vec::new();
-    for (kind, arguments) in &written.effects {
-        let unknown =
-            |_| Problem::unknown("kind of effect", kind, Use::ALL.iter().map(|known| known.as_str()));
-        let usage: Use = kind.parse().map_err(unknown).map_err(|problem| problem.under(&["effects"]))?;
-        if arguments.0.is_empty() {
-            return Err(Problem::new("name the argument that holds the target").under(&["effects", kind]));
-        }
-        for argument in &arguments.0 {
-            if let Some(declared) = written.args.as_ref().filter(|declared| !declared.contains_key(argument))
-            {
-                return Err(Problem::unknown("argument", argument, declared.keys().map(String::as_str))
-                    .under(&["effects", kind]));
+    /// Some servers match names in any letter case, and would take `Path` for the `path` that was judged.
+    fn refuse_lookalikes(&self, given: &Map<String, Value>) -> Result<(), String> {
+        let slots = self.slots().map(|slot| slot.path);
+        let named =
+            self.args.iter().flatten().map(|(name, _)| name).chain(self.bound.iter().map(|(name, _)| name));
+        let mut seen: HashMap<_, _> =
+            named.map(String::as_str).chain(slots).map(|name| (folded(name), name)).collect();
+        given.keys().try_for_each(|name| match *seen.entry(folded(name)).or_insert(name) {
+            other if other != name && !self.args.as_ref().is_some_and(|args| args.contains_key(name)) => {
+                Err(format!("The argument `{name}` could be taken for `{other}`"))
             }
-            uses.push((usage, argument.clone()));
-        }
+            _ => Ok(()),
+        })
     }
-    Ok(uses)
+}
+
+/// The same for names that a lenient JSON reader takes for one.
+pub fn folded(name: &str) -> String {
+    name.to_uppercase().to_lowercase().replace(['_', '-'], "")
 }

@@ -73,10 +73,13 @@ impl Rule {
                 .under(&[if written.except.0.contains(host) { "except" } else { "target" }, host]));
         }
         let patterns = |key: &str, list: Option<&document::OneOrMany>| {
-            let compiled = list
-                .iter()
-                .flat_map(|list| &list.0)
-                .map(|text| Pattern::compile(text).map_err(|p| p.under(&[key, text])));
+            let compiled = list.iter().flat_map(|list| &list.0).map(|text| {
+                match permissions.0 == [Permission::TOOL_RESOURCE.as_str()] {
+                    true => Pattern::of_uris(text),
+                    false => Pattern::compile(text),
+                }
+                .map_err(|p| p.under(&[key, text]))
+            });
             compiled.collect::<Result<Vec<_>, _>>().map(|patterns| patterns.concat())
         };
         let commands = written.command.iter().flat_map(|list| &list.0);
@@ -141,6 +144,12 @@ impl Rule {
         };
         let names = self.targets.iter().map(|pattern| pattern.bare_name().filter(is_plain));
         names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    }
+
+    /// Whether it has targets, each a plain name that `is_known` accepts.
+    pub(crate) fn names_only(&self, is_known: impl Fn(&str) -> bool) -> bool {
+        !self.targets.is_empty()
+            && self.targets.iter().all(|pattern| pattern.bare_name().is_some_and(&is_known))
     }
 
     /// Whether its targets take in this host, program, table or tool.

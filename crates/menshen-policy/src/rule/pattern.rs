@@ -45,10 +45,13 @@ impl Pattern {
         if written.split('\\').skip(1).any(|after| after.starts_with(char::is_alphanumeric)) {
             return Err(Problem::new("a backslash only escapes a wildcard").help("separate folders with /"));
         }
-        let choices = expand_braces(written, MAX_BRACE_CHOICES).ok_or_else(|| {
-            Problem::new(format!("the braces stand for more than {MAX_BRACE_CHOICES} patterns"))
-        })?;
-        Ok(choices.iter().map(|choice| Self::of(choice)).collect())
+        Ok(choices(written)?.iter().map(|choice| Self::of(choice)).collect())
+    }
+
+    /// A URI is matched whole, and `*` passes over its slashes.
+    pub fn of_uris(written: &str) -> Result<Vec<Self>, Problem> {
+        let pattern = |text| Self { base: Base::AnyDepth, text, fixed_len: 0, names_folder: false };
+        Ok(choices(written)?.into_iter().map(pattern).collect())
     }
 
     fn of(written: &str) -> Self {
@@ -103,6 +106,11 @@ impl Pattern {
             false => name_matches(pattern, name, Case::Any),
         })
     }
+}
+
+fn choices(written: &str) -> Result<Vec<String>, Problem> {
+    expand_braces(written, MAX_BRACE_CHOICES)
+        .ok_or_else(|| Problem::new(format!("the braces stand for more than {MAX_BRACE_CHOICES} patterns")))
 }
 
 /// One host turns `-` into `_`. Another does not show where the server's name ends, which only a loose reading can

@@ -5,5 +5,6 @@ mod business;
 mod conditions;
 mod documents;
 mod laws;
+mod servers;
 mod table;
 mod world;

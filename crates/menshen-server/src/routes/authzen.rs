@@ -1,6 +1,5 @@
 //! OpenID AuthZEN 1.0: evaluation, batch and discovery. The subject is the user, and the action is the tool.
 
-use axum::http::uri::Authority;
 use menshen::policy::Decision;
 use menshen::store::Guest;
 use menshen::{Call, Door, Error, ErrorType, Identity, Principal, Who};
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Reply;
-use super::calls::{new_call, observe};
+use super::calls::new_call;
 use crate::api::{Access, Api};
 use crate::exchange::{Json, refusal_of};
 use crate::request::{Request, refused};
@@ -126,7 +125,7 @@ fn evaluate(request: &Request, evaluation: Evaluation) -> Result<Evaluated, Erro
         });
     }
     let authorization = request.gate.authorize(&identity, &call, Door::NETWORK);
-    observe(request, &authorization);
+    request.state.metrics.observe(&authorization);
     Ok(match authorization.into_permit() {
         Ok(permit) => Evaluated {
             decision: true,
@@ -236,15 +235,7 @@ fn evaluate_all(
 }
 
 fn discover(request: &Request, (): ()) -> Reply<Value> {
-    let host = request
-        .header("host")
-        .and_then(|host| host.parse::<Authority>().ok())
-        .ok_or_else(|| invalid("Send a Host header."))?;
-    let options = &request.state.options;
-    let base = format!(
-        "{}://{host}",
-        if options.tls.is_some() || options.is_behind_proxy { "https" } else { "http" }
-    );
+    let base = request.base_url()?;
     Ok(Json(json!({
         "policy_decision_point": base,
         "access_evaluation_endpoint": format!("{base}/access/v1/evaluation"),

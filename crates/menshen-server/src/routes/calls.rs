@@ -2,9 +2,7 @@
 
 use menshen::policy::{Axis, Mode, Risk, Work};
 use menshen::store::Session;
-use menshen::{
-    Authorization, Call, Door, Error, ErrorType, Identity, Outcome, Principal, Refusal, Step, Success, Who,
-};
+use menshen::{Call, Door, Error, ErrorType, Identity, Outcome, Principal, Refusal, Step, Success, Who};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -14,7 +12,6 @@ use super::Reply;
 use crate::api::{Access, Api};
 use crate::exchange::{Ending, Json};
 use crate::request::{Request, refused};
-use crate::state::note;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_REASON_BYTES: usize = 2_000;
@@ -79,6 +76,10 @@ fn attempt(request: &Request, body: Result<Json<CallBody>, Error>) -> Result<(Id
             Call { fault: Some(fault.to_string().trim_end_matches('.').to_owned()), ..Call::default() }
         }
     };
+    attempted(request, call)
+}
+
+pub fn attempted(request: &Request, call: Call) -> Result<(Identity, Call), Error> {
     let refusal = match agent(request) {
         Ok((_, identity)) => return Ok((identity, call)),
         Err(refusal) => refusal,
@@ -102,28 +103,6 @@ fn attempt(request: &Request, body: Result<Json<CallBody>, Error>) -> Result<(Id
     }
 }
 
-pub fn observe(request: &Request, authorization: &Authorization) {
-    request.state.metrics.count(authorization);
-    if let Authorization::Refused(held) = authorization
-        && held.raised_alert
-    {
-        request.state.metrics.alerts.inc();
-        note(format_args!(
-            "Alert: the session of the call {} has been refused again and again.",
-            held.request_id
-        ));
-    }
-    if let Authorization::Refused(held) = authorization
-        && held.error_type() == ErrorType::Unavailable
-    {
-        note(format_args!(
-            "{}: {}",
-            held.request_id,
-            held.verdict.ground.hidden_cause().unwrap_or(&held.verdict.reason)
-        ));
-    }
-}
-
 fn call(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Ending<Success>> {
     let (identity, mut call) = attempt(request, body)?;
     let key = request
@@ -134,18 +113,10 @@ fn call(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Ending<
     if key == Some(None) {
         call.fault = Some(format!("An idempotency key has 1 to {MAX_NAME_BYTES} ASCII characters"));
     }
-    let metrics = &request.state.metrics;
-    let watch = |step: Step| match step {
-        Step::Decided(authorization) => observe(request, authorization),
-        Step::Ran { is_success, is_recorded } => {
-            metrics.count_run(&call.tool, is_success);
-            metrics.without_outcome.inc_by((!is_recorded).into());
-        }
-        Step::Failed(error) => note(error),
-    };
+    let watch = |step: Step| request.state.metrics.watch(&call.tool, step);
     Ok(Json(Ending {
         success: true,
-        body: block_in_place(|| request.gate.call(&identity, &call, key.flatten(), &watch))?,
+        body: block_in_place(|| request.gate.call(&identity, &call, Door::NETWORK, key.flatten(), &watch))?,
     }))
 }
 
@@ -171,7 +142,7 @@ fn decide(request: &Request, body: Result<Json<CallBody>, Error>) -> Reply<Endin
         && request.gate.sound_policy()?.hooks.is_empty()
         && tool.is_some_and(|tool| tool.work.only_reads() && tool.facts.is_empty());
     let authorization = if is_quick { authorize() } else { block_in_place(authorize) };
-    observe(request, &authorization);
+    request.state.metrics.observe(&authorization);
     let permit = authorization.into_permit()?;
     let body = Allowed {
         request_id: permit.request_id().to_owned(),

@@ -3,7 +3,7 @@
 mod admin;
 mod approvals;
 mod authzen;
-mod calls;
+pub mod calls;
 mod oauth;
 mod operations;
 mod sessions;
@@ -27,6 +27,7 @@ pub fn router(state: Arc<State>) -> Router {
         approvals::add,
         sessions::add,
         oauth::add,
+        crate::mcp::doors::oauth::add,
         authzen::add,
         admin::add,
         setup::add,

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use menshen_store::{Approval, Durability, Freeze, Granted, Issuer, Status};
+use menshen_store::{Approval, Durability, Freeze, Granted, Issuer, Party, Status, Transaction};
 use serde_json::json;
 
 use super::Principal;
-use crate::settle::APPROVAL_LIFETIME;
-use crate::{Error, ErrorType, Gate};
+use crate::settle::{APPROVAL_LIFETIME, party_of};
+use crate::{Error, ErrorType, Gate, Identity};
 
 const GRANT_LASTS: Duration = Duration::from_hours(8);
 const MAX_NOTE_BYTES: usize = 2_000;
@@ -19,6 +19,12 @@ pub enum Verb {
     ApproveForSession,
     Reject,
     Cancel,
+}
+
+#[derive(Clone, Copy)]
+enum Answerer<'a> {
+    Known(&'a Principal),
+    AtPrompt(&'a Party),
 }
 
 fn not_found() -> Error {
@@ -51,6 +57,26 @@ impl Gate {
         verb: Verb,
         note: Option<String>,
     ) -> Result<Approval, Error> {
+        self.answer_as(Answerer::Known(principal), id, verb, note)
+    }
+
+    /// The user's own answer, which the program that holds this identity got from them in a prompt of its own.
+    pub fn confirm(&self, identity: &Identity, id: &str, verb: Verb) -> Result<Approval, Error> {
+        let party = party_of(&self.caller(identity).ok_or_else(not_found)?);
+        self.answer_as(Answerer::AtPrompt(&party), id, verb, None)
+    }
+
+    fn answer_as(
+        &self,
+        answerer: Answerer,
+        id: &str,
+        verb: Verb,
+        note: Option<String>,
+    ) -> Result<Approval, Error> {
+        let name = match answerer {
+            Answerer::Known(principal) => principal.name(),
+            Answerer::AtPrompt(party) => party.user.clone(),
+        };
         if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
             return Err(Error::refused(
                 ErrorType::InvalidArguments,
@@ -59,16 +85,10 @@ impl Gate {
         }
         let mut approval = self.store().write(Durability::PowerCut, |store| {
             let found = store.approval(id)?.ok_or_else(not_found)?;
-            let is_frozen =
-                store.freezes()?.contains(&Freeze { user: Some(principal.name()), ..Freeze::default() });
-            let may = if is_frozen && matches!(principal, Principal::Person(..)) {
-                Err("You are frozen.")
-            } else {
-                self.may_answer(principal, &found, verb)
-            };
-            if let Err(why) = may {
-                self.record_refused(principal, "approval.answer", json!({ "approval": id }))?;
-                return Err(Error::refused(ErrorType::PermissionDenied, why));
+            match answerer {
+                Answerer::Known(principal) => self.check_answerer(store, principal, &found, verb)?,
+                Answerer::AtPrompt(party) if *party == found.party && found.approvers.is_empty() => {}
+                Answerer::AtPrompt(_) => return Err(not_found()),
             }
             let (status, action) = match (verb, found.status) {
                 (Verb::ApproveForSession, _) if found.grants.is_empty() => {
@@ -92,8 +112,14 @@ impl Gate {
                     ));
                 }
             };
-            let expires = store.after(APPROVAL_LIFETIME);
-            let approval = Approval { status, answered_by: Some(principal.name()), note, expires, ..found };
+            // Someone who says no at a prompt is there to be asked again, and has no other way to change their mind.
+            let is_at_prompt = matches!(answerer, Answerer::AtPrompt(_));
+            let expires = store.after(if is_at_prompt && verb == Verb::Reject {
+                Duration::ZERO
+            } else {
+                APPROVAL_LIFETIME
+            });
+            let approval = Approval { status, answered_by: Some(name.clone()), note, expires, ..found };
             let granted = if verb == Verb::ApproveForSession { approval.grants.as_slice() } else { &[] };
             for grant in granted {
                 let (id, party, expires) =
@@ -102,7 +128,7 @@ impl Gate {
                     id,
                     party,
                     grant: grant.clone(),
-                    granted_by: principal.name(),
+                    granted_by: name.clone(),
                     expires,
                 })?;
             }
@@ -112,22 +138,36 @@ impl Gate {
             } else {
                 store.close_approval(&approval)
             }?;
+            let mut detail = json!({ "approval": id, "session": approval.party.session });
+            if is_at_prompt {
+                detail["through"] = "client".into();
+            }
             let private = json!({ "note": approval.note, "grants": granted });
-            self.record(
-                &self.act(
-                    &principal.name(),
-                    action,
-                    &json!({ "approval": id, "session": approval.party.session }),
-                    Some(&private),
-                ),
-                true,
-            )?;
+            self.record(&self.act(&name, action, &detail, Some(&private)), true)?;
             Ok(approval)
         })?;
         if let Some(change) = approval.change.take().filter(|_| approval.status == Status::Used) {
             self.make_change(&approval, change)?;
         }
         Ok(approval)
+    }
+
+    fn check_answerer(
+        &self,
+        store: &Transaction,
+        principal: &Principal,
+        approval: &Approval,
+        verb: Verb,
+    ) -> Result<(), Error> {
+        let is_frozen =
+            store.freezes()?.contains(&Freeze { user: Some(principal.name()), ..Freeze::default() });
+        let may = match principal {
+            Principal::Person(..) if is_frozen => Err("You are frozen."),
+            _ => self.may_answer(principal, approval, verb),
+        };
+        let Err(why) = may else { return Ok(()) };
+        self.record_refused(principal, "approval.answer", json!({ "approval": approval.id }))?;
+        Err(Error::refused(ErrorType::PermissionDenied, why))
     }
 
     /// A diff may show more of a file than the agent has seen.

@@ -43,6 +43,7 @@ pub struct Unproven {
 pub(crate) struct Memory {
     signatures: tokens::Verified,
     provider_keys: oidc::KeySets,
+    exchanged: oidc::Exchanged,
 }
 
 impl Principal {

@@ -9,11 +9,11 @@ use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use menshen_audit::Timestamp;
 use menshen_policy::Provider;
 use menshen_store::{Guest, Issuer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{NewSession, Tokens, check_name};
+use super::{NewSession, Principal, Tokens, Unproven, check_name, secret_hash};
 use crate::tools::Attempt;
-use crate::{Error, ErrorType, Gate, texts};
+use crate::{Error, ErrorType, Gate, fingerprint, texts};
 
 const KEYS_LAST: Duration = Duration::from_mins(5);
 /// A token with an unknown key causes a fetch, and anyone can send one.
@@ -24,6 +24,10 @@ const LONGEST_SESSION_SECONDS: i64 = 12 * 60 * 60;
 /// By where they come from, with when they were asked for.
 #[derive(Default)]
 pub(super) struct KeySets(Mutex<HashMap<String, (Instant, Fetched)>>);
+
+/// For the hash of a provider's token, Menshen's own and when that ends.
+#[derive(Default)]
+pub(super) struct Exchanged(Mutex<HashMap<String, (Instant, String)>>);
 
 type Fetched = Result<Vec<Jwk>, String>;
 
@@ -41,6 +45,40 @@ impl Gate {
         audience: &str,
     ) -> Result<Tokens, Error> {
         let (provider, claims) = self.verify_foreign(subject_token)?;
+        self.open_for(provider, &claims, agent, audience, false)
+    }
+
+    /// An MCP client shows the provider's own access token on each request. It is exchanged once, and a renewed one
+    /// goes on in the same session.
+    pub fn authenticate_foreign(
+        &self,
+        token: &str,
+        audience: &str,
+    ) -> Result<Result<Principal, Unproven>, Error> {
+        let (hash, now) = (secret_hash(token), Instant::now());
+        let exchanged = || self.memory().exchanged.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = exchanged().get(&hash).filter(|(ends, _)| *ends > now).map(|(_, own)| own.clone());
+        if let Some(own) = known {
+            return self.authenticate(&own, audience);
+        }
+        let (provider, claims) = self.verify_foreign(token)?;
+        let client = ["client_id", "azp"].iter().filter_map(|name| claims[name].as_str());
+        let agent = client.into_iter().find(|client| provider.agents.iter().any(|own| own == client));
+        let tokens = self.open_for(provider, &claims, agent, audience, true)?;
+        let lasts = Duration::from_secs(tokens.expires_in.saturating_sub(1).try_into().unwrap_or_default());
+        exchanged().retain(|_, (ends, _)| *ends > now);
+        exchanged().insert(hash, (now + lasts, tokens.token.clone()));
+        self.authenticate(&tokens.token, audience)
+    }
+
+    fn open_for(
+        &self,
+        provider: &Provider,
+        claims: &Value,
+        agent: Option<&str>,
+        audience: &str,
+        is_lasting: bool,
+    ) -> Result<Tokens, Error> {
         let only = Some(provider.agents.as_slice()).filter(|agents| agents.len() == 1).and_then(<[_]>::first);
         let agent =
             agent.or(only.map(String::as_str)).filter(|agent| provider.agents.iter().any(|own| own == agent));
@@ -64,13 +102,17 @@ impl Gate {
             ));
         }
         let left = claims["exp"].as_f64().unwrap_or_default() as i64 - Timestamp::now().as_second();
+        let guest = (!has_account).then(|| guest(provider, claims)).transpose()?;
+        let sign_in = || {
+            fingerprint(json!([provider.issuer, claims["sid"], claims["client_id"], claims["azp"], guest]))
+        };
         let new = NewSession {
+            session: is_lasting.then(|| format!("mcp-{:.16}", sign_in())),
             agent: agent.to_owned(),
             audience: Some(audience.to_owned()),
             session_seconds: left.clamp(1, LONGEST_SESSION_SECONDS).try_into().ok(),
             ..NewSession::default()
         };
-        let guest = (!has_account).then(|| guest(provider, &claims)).transpose()?;
         self.open_as(Issuer::Provider(provider.issuer.clone()), name, guest, &new)
     }
 

@@ -147,7 +147,7 @@ impl Gate {
     }
 
     /// Where the policy has profiles, a name that has none is a mistake that would give the agent all that its user holds.
-    pub(crate) fn has_profile(&self, agent: &str) -> Result<bool, Error> {
+    pub fn has_profile(&self, agent: &str) -> Result<bool, Error> {
         check_name("an agent", agent)?;
         let policy = self.sound_policy()?;
         if !policy.has_agent(agent) && policy.agent_names().next().is_some() {
@@ -230,6 +230,16 @@ impl Gate {
                 session.ok_or_else(|| unproven("The refresh token is unknown, or its session has ended."))?;
             self.principal_of(store, session.clone())?.map_err(unproven)?;
             tokens(store, &session, refresh_token.to_owned(), None)
+        })
+    }
+
+    /// Whom a session stands for now, unless it can no longer be used.
+    pub fn session_holder(&self, id: &str) -> Result<Option<Principal>, Error> {
+        self.store().read(|store| {
+            match store.session(id)?.filter(|session| session.expires > store.seconds()) {
+                Some(session) => self.principal_of(store, session).map(Result::ok),
+                None => Ok(None),
+            }
         })
     }
 

@@ -11,7 +11,7 @@ use super::{Admin, toml};
 use crate::file_diff::unified;
 use crate::policy_history::version_of;
 use crate::text_file::{TextFile, newline_of};
-use crate::{Error, ErrorType, PolicyFile, PolicyFiles};
+use crate::{Changed, Error, ErrorType, PolicyFile, PolicyFiles, pin_of};
 
 fn invalid(message: String) -> Error {
     Error::refused(ErrorType::InvalidArguments, message)
@@ -180,6 +180,25 @@ impl Admin<'_> {
             }
             Ok(())
         })
+    }
+
+    /// Accepts the definition that a server now gives a tool.
+    pub fn pin(&self, entry: &str, changed: &Changed) -> Result<bool, Error> {
+        let pin = pin_of(&changed.offered);
+        self.gate.keep_definition(&changed.offered)?;
+        let is_changed =
+            self.edit_document("mcp.accept", json!({ "tool": entry, "pin": pin }), |document, _| {
+                let table =
+                    document.get_mut("tools").and_then(|tools| tools.get_mut(entry)?.as_table_like_mut());
+                let table = table.ok_or_else(|| {
+                    invalid(format!(
+                        "{entry} is in the workspace's policy. Set its `pin` there to \"{pin}\"."
+                    ))
+                })?;
+                toml::set_text(table, "pin", &pin);
+                Ok(())
+            })?;
+        self.gate.forget_change(entry).map(|()| is_changed)
     }
 
     fn edit_document(

@@ -1,5 +1,6 @@
 //! Filters what a tool returns, and what it says when it fails. `returns` is read strictly, and a mask loosely.
 
+pub mod mcp;
 mod numbers;
 #[cfg(test)]
 mod tests;

@@ -1,13 +1,11 @@
 //! A request to a tool's endpoint. A redirect is never followed, since it could take a credential anywhere.
 
-use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use menshen_policy::{Endpoint, Method};
 use menshen_store::tls;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 use ureq::http::Request;
 use ureq::tls::{Certificate, TlsConfig};
@@ -15,6 +13,7 @@ use ureq::{Agent, AsSendBody};
 
 use super::{Attempt, Failure, Ran, credential};
 use crate::ErrorType;
+use crate::json::with_long_numbers_quoted;
 use crate::results::replace_texts;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -132,23 +131,6 @@ impl Client {
             body.unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() }),
         ))
     }
-}
-
-/// An id of more than 64 bits would be rounded to another id.
-fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
-    static TOKENS: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[-0-9][-+.eE0-9]{19,}"#).ok());
-    let has_long_run = json.as_bytes().chunks(10).any(|chunk| chunk.iter().all(u8::is_ascii_digit));
-    let Some(tokens) = has_long_run.then(|| TOKENS.as_ref()).flatten() else { return json.into() };
-    tokens.replace_all(json, |found: &Captures| match &found[0] {
-        kept if kept.contains(['"', '.', 'e', 'E'])
-            || kept.parse::<u64>().is_ok()
-            || kept.parse::<i64>().is_ok() =>
-        {
-            kept.to_owned()
-        }
-        long => format!("\"{long}\""),
-    })
 }
 
 fn agent() -> Agent {

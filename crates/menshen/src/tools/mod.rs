@@ -110,8 +110,8 @@ impl Backends {
     fn attempt(&self, input: &Input, backend: &Backend, request_id: Option<&str>) -> Result<Output, Failure> {
         let Input { policy, tool, user, args } = input;
         let attempt = Attempt {
-            deadline: Instant::now() + tool.timeout,
-            max_output: tool.max_output,
+            deadline: Instant::now() + tool.timeout(),
+            max_output: tool.max_output(),
             only_reads: request_id.is_none() || tool.work.only_reads(),
         };
         let values = backend.template().values(user, args).map_err(Failure::bad_value)?;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use menshen::store::{Approval, Status};
-use menshen::{Gate, Principal, Verb};
+use menshen::{Gate, Principal, Verb, approval_text};
 
-use super::{answer_all, show, waiting};
+use super::{answer_all, waiting};
 use crate::output::say;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -42,7 +42,7 @@ pub fn run(gate: &Gate, principal: &Principal) -> Result<ExitCode> {
             }
         };
         is_idle = false;
-        group.iter().for_each(|request| say(format!("\n{}", show::in_full(request))));
+        group.iter().for_each(|request| say(format!("\n{}", approval_text::in_full(request))));
         let ids: Vec<_> = group.iter().map(|request| request.id.clone()).collect();
         match choose(gate, principal, &group, &typed) {
             Choice::Answer(verb, note) => drop(answer_all(gate, principal, &ids, verb, note.as_deref())),

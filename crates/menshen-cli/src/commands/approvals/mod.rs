@@ -1,7 +1,6 @@
 //! `menshen approvals`: the live inbox, and the same answers for scripts.
 
 mod inbox;
-mod show;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -9,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use menshen::store::Approval;
-use menshen::{Gate, Principal, Verb};
+use menshen::{Gate, Principal, Verb, approval_text};
 use serde_json::json;
 
 use super::user::read_secret;
@@ -80,12 +79,12 @@ pub fn run(gate: &Gate, options: Options) -> Result<ExitCode> {
             match json {
                 true => groups.iter().flatten().for_each(|request| say(json!(request))),
                 false if groups.is_empty() => say("No request is waiting."),
-                false => groups.iter().for_each(|group| say(show::briefly(group))),
+                false => groups.iter().for_each(|group| say(approval_text::briefly(group))),
             }
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Show { id }) => {
-            say(show::in_full(&gate.approval(&principal, &id)?));
+            say(approval_text::in_full(&gate.approval(&principal, &id)?));
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Approve { answer, for_session }) => {
@@ -120,7 +119,7 @@ fn answer_all(gate: &Gate, principal: &Principal, ids: &[String], verb: Verb, no
         let hint = if needs_login { " (log in with --as NAME)" } else { "" };
         answered
             .with_context(|| format!("{id}{hint}"))
-            .map(|request| say(format!("{id}  {}", show::status(&request))))
+            .map(|request| say(format!("{id}  {}", approval_text::status(&request))))
     };
     ids.iter().map(answer).filter_map(Result::err).inspect(complain).count() == 0
 }

@@ -1,7 +1,7 @@
 //! A request for approval, in words. What a model wrote cannot pass for Menshen's own lines.
 
-use menshen::policy::printable;
-use menshen::store::{Approval, Party};
+use menshen_policy::printable;
+use menshen_store::{Approval, Party};
 use serde_json::{Value, json};
 
 const MAX_BRIEF_CHARS: usize = 100;
