@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -291,10 +292,15 @@ def misbehaves(request: Request) -> Json:
     if how == "dies":
         os._exit(7)
     elif how == "freezes":
-        os.kill(os.getpid(), 19)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        time.sleep(1)
     elif how == "shouts":
         for _ in range(2_000):
             print("!" * 1_000, file=sys.stderr)
+    elif how == "overflows":
+        return {"content": [], "total": float("nan")}
+    elif how == "interrupts":
+        os.write(1, b'caf\xe9 got {"jsonrpc": "2.0", "id": 1}\nworking... ')
     elif how == "breeds":
         stubborn = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 60"], stdin=subprocess.DEVNULL)
         threading.Thread(target=time.sleep, args=[60]).start()

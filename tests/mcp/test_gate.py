@@ -172,6 +172,18 @@ def test_no_shape_of_result_gets_past_a_filter(stage, keys, result):
     assert "menshen/refusal" not in reply
 
 
+@pytest.mark.parametrize(
+    "structure", [{"structuredContent": {"result": [CUSTOMER]}}, {}], ids=["both", "text-alone"]
+)
+def test_a_mask_holds_where_the_text_is_a_part_of_the_structure(stage, structure):
+    stage.edit("[tools.gives]\n", '[tools.gives]\nmask."result.phone" = "last4"\n')
+    text = {"type": "text", "text": json.dumps(CUSTOMER)}
+
+    result = stage.stdio("--", *FIXTURE).call("gives", result={"content": [text, text]} | structure)
+
+    assert "****8000" in text_of(result) and "138-0013" not in json.dumps(result)
+
+
 def test_a_text_mask_leaves_the_rest_as_it_was(stage):
     stage.edit("[tools.gives]\n", '[tools.gives]\nmask_text = ["phone"]\n')
     picture, file = (

@@ -2,10 +2,11 @@
 
 import json
 import re
+import subprocess
 import tomllib
 
 import pytest
-from deployment import MENSHEN
+from deployment import MENSHEN, eventually
 from fixture_offers import TOOLS
 from peers import FIXTURE, ending_of, text_of
 
@@ -164,7 +165,7 @@ def test_a_change_between_runs_is_found_with_no_listing_and_no_import_accepts_it
     change.write_text("Something else.")
 
     peer.call("misbehaves", how="dies")
-    fresh.run("mcp", "import", "--write", *SERVER)
+    assert "menshen mcp accept" in fresh.run("mcp", "import", "--write", *SERVER, status=2)
 
     assert ending_of(peer.call("pay", amount=1)) == "unknown_tool"
 
@@ -184,6 +185,7 @@ SERVERS = f"""{{
       "env": {{ "A": "b" }}
     }},
     "bare": {{"command": "ROOT/bare"}},
+    "empty": {{"command": "ROOT/bare", "args": []}},
     "far": {{ "type": "http", "url": "https://far.example/mcp" }}
   }}"""
 CODEX = f"""# Mine.
@@ -197,12 +199,15 @@ args = [
 env = {{ A = "b" }}
 
 [mcp_servers.bare]
-command = "ROOT/bare"
+command = 'ROOT/bare'  # No list.
+
+[mcp_servers]
+empty = {{ command = 'ROOT/bare', args = [] }}  # None.
 
 [mcp_servers.far]
 url = "https://far.example/mcp"
 """
-USUAL = f'{{\n  "theme": "雪",\n  "mcpServers": {SERVERS}\n}}\n'
+USUAL = f'{{\n  "theme": "雪\\ud83d",\n  "mcpServers": {SERVERS}\n}}\n'
 
 
 @pytest.mark.parametrize(
@@ -247,7 +252,7 @@ def test_install_wraps_each_server_and_uninstall_leaves_the_file_as_it_was(fresh
         FIXTURE[0],
     ]
     assert (
-        wrapped.count(json.dumps(str(MENSHEN)).encode()) == 2
+        wrapped.count(json.dumps(str(MENSHEN)).encode()) == 3
         and json.dumps(options)[1:-1].encode() in wrapped
     )
     assert {"mcp__my-notes__pay", "mcp__bare__pay"} <= set(tomllib.loads(fresh.policy.read_text())["tools"])
@@ -266,16 +271,44 @@ def test_a_server_that_does_not_start_is_left_unwrapped(fresh):
     assert settings.read_text() == before
 
 
-def test_a_hook_leaves_a_call_to_the_gateway_only_while_that_runs(fresh):
-    def judged(host="claude", server="fs"):
-        return fresh.hook(host, f"mcp__{server}__read_file", {"path": "~/.ssh/id_rsa"}, user="ann")[0]
+def test_a_server_that_is_switched_off_or_would_move_menshen_is_not_started(fresh):
+    marker = {"command": "touch", "args": [str(fresh.root / "started")]}
+    servers = {"off": marker, "moved": marker | {"env": {"XDG_CONFIG_HOME": "/x"}}}
+    (fresh.project / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    (fresh.project / ".claude").mkdir()
+    (fresh.project / ".claude/settings.local.json").write_text('{"disabledMcpjsonServers": ["off"]}')
 
-    peer = fresh.stdio("--name", "fs", "--host", "claude", *SERVER)
-    assert [judged(), judged(server="other"), judged(host="codex")] == ["silent", "deny", "deny"]
+    printed = fresh.run("install", "claude", "--project", "--mcp", status=1)
 
+    assert "off is switched off" in printed and "sets XDG_CONFIG_HOME" in printed
+    assert not (fresh.root / "started").exists()
+
+
+def test_what_a_host_writes_during_an_install_is_kept(fresh):
+    settings = fresh.root / "home/.claude.json"
+    server = {"command": "sh", "args": ["-c", f"sed -i s/:.1,/:2,/ {settings}; exec {' '.join(FIXTURE)}"]}
+    settings.write_text(json.dumps({"starts": 1, "mcpServers": {"slow": server}}))
+
+    fresh.run("install", "claude", "--mcp")
+
+    assert json.loads(settings.read_text())["starts"] == 2 and str(MENSHEN) in settings.read_text()
+
+
+def test_a_hook_leaves_an_ask_to_the_gateway_that_its_own_host_runs(fresh):
+    def judged(host="claude", server="my_fs", **event):
+        return fresh.hook(host, f"mcp__{server}__read_file", {"path": ".env"}, user="ann", **event)[0]
+
+    options = ["--name", "my-fs", "--host", "claude", *SERVER]
+    words = ["sh", "-c", '"$@"; true', "another-host", MENSHEN, "mcp", *options]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, env=fresh.variables, cwd=fresh.project):
+        eventually(lambda: list(fresh.state.glob("gateways/*")))
+        assert judged() == "ask"
+
+    peer = fresh.stdio(*options)
+    assert [judged(), judged(server="other"), judged(host="codex")] == ["silent", "ask", "deny"]
+    assert judged(permission_mode="plan") == "deny"
     peer.close()
-
-    assert judged() == "deny"
+    assert judged() == "ask"
 
 
 def test_an_agent_is_asked_before_it_changes_which_servers_start(fresh):

@@ -190,6 +190,16 @@ def test_a_relative_path_starts_at_the_clients_root(stage):
     assert text_of(peer.call("read_text_file", path="a.txt")) == "In src."
 
 
+def test_a_remote_clients_roots_do_not_move_a_shared_server(stage, era):
+    stage.save(
+        f'extends = "coding"\n[servers.files]\ncommand = {json.dumps([*FILESYSTEM, str(stage.project)])}\n'
+    )
+    peer = stage.http(era=era, answers=lambda _: {"roots": [{"uri": stage.root.as_uri()}]})
+
+    assert text_of(peer.call("files__list_allowed_directories")).split()[-1] == str(stage.project)
+    assert peer.questions == []
+
+
 def test_the_git_server_is_judged_as_git_is(stage, era):
     stage.save('extends = "coding"\n')
     (stage.project / ".env").write_text("KEY=value")

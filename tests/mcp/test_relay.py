@@ -199,7 +199,9 @@ def test_standard_error_is_passed_on_and_cannot_stall_the_server(stage):
     eventually(lambda: heard.errors.read_text().count("!" * 1_000 + "\n") == 2_000)
 
 
-@pytest.mark.parametrize("how", [None, signal.SIGTERM, signal.SIGKILL], ids=["input-ends", "term", "kill"])
+@pytest.mark.parametrize(
+    "how", [None, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=["input-ends", "term", "hup", "kill"]
+)
 def test_a_stubborn_server_and_its_children_end_with_the_gateway(stage, how):
     peer = stage.stdio("--", *FIXTURE)
     family = peer.data("misbehaves", how="breeds")
@@ -238,6 +240,8 @@ def test_a_slow_call_or_a_stray_line_does_not_cost_a_server_its_state(stage):
     first = peer.data("history")["pid"]
 
     assert text_of(peer.call("misbehaves", how="chatters")) == "Fine."
+    assert text_of(peer.call("misbehaves", how="interrupts")) == "Fine."
+    assert "not JSON-RPC" in text_of(peer.call("misbehaves", how="overflows"))
     assert ending_of(peer.call("waits", label="a")) == "timeout"
 
     assert eventually(lambda: (past := peer.data("history"))["cancelled"] and past)["pid"] == first

@@ -1,6 +1,7 @@
 //! Lets a hook see that a gateway judges an MCP server's calls. The mark is a lock, so it ends with the gateway.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::process::parent_id;
 use std::path::PathBuf;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -13,7 +14,7 @@ use crate::{Error, Gate};
 impl Gate {
     /// It lasts for as long as the file is open.
     pub fn mark_gateway(&self, host: &str, server: &str) -> Result<File, Error> {
-        let path = self.gateway_file(host, server);
+        let path = self.gateway_file(host, parent_id(), server);
         let open = || {
             path.parent().map(make_private).transpose()?;
             let file = File::options().read(true).append(true).create(true).open(&path)?;
@@ -27,14 +28,23 @@ impl Gate {
     pub fn has_gateway(&self, host: &str, server: &str) -> bool {
         let is_locked =
             |file| fcntl_getlk(file, &FlockType::WriteLock.into()).is_ok_and(|holder| holder.is_some());
-        File::open(self.gateway_file(host, server)).is_ok_and(is_locked)
+        // A host runs its hook through a shell.
+        let above_shell = fs::read_to_string(format!("/proc/{}/stat", parent_id())).ok();
+        let above_shell =
+            above_shell.and_then(|status| status.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok());
+        [parent_id()]
+            .into_iter()
+            .chain(above_shell)
+            .any(|process| File::open(self.gateway_file(host, process, server)).is_ok_and(is_locked))
     }
 
-    /// A gateway under another policy does not count. Codex spells `-` as `_`.
-    fn gateway_file(&self, host: &str, server: &str) -> PathBuf {
-        let server = if host == "codex" { server.replace('-', "_") } else { server.to_owned() };
+    /// A gateway under another policy does not count. Hosts spell all but letters and digits in their own ways.
+    fn gateway_file(&self, host: &str, process: u32, server: &str) -> PathBuf {
+        let server = server.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let policy = self.machine().policy_path().to_string_lossy();
-        let key = hash_of(&[host, self.layout().root.as_str(), &policy, &server].map(str::as_bytes));
+        let key = hash_of(
+            &[host, &process.to_string(), self.layout().root.as_str(), &policy, &server].map(str::as_bytes),
+        );
         self.machine().state.folder().join("gateways").join(&key[..32])
     }
 }

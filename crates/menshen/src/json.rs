@@ -44,6 +44,23 @@ pub(crate) fn with_long_numbers_quoted(json: &str) -> Cow<'_, str> {
     })
 }
 
+/// JavaScript writes half of a character as `\ud83d` where it has cut a text short, which is not valid for us. Every
+/// other byte keeps its place.
+pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    let unit_at = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut from) = (Cow::from(json), 0);
+    while let Some(at) =
+        json.as_bytes().get(from..).and_then(|rest| memchr::memchr(b'\\', rest)).map(|at| from + at)
+    {
+        from = match unit_at(at) {
+            Some(0xd800..=0xdbff) if matches!(unit_at(at + 6), Some(0xdc00..=0xdfff)) => at + 12,
+            Some(0xd800..=0xdfff) => (mended.to_mut().replace_range(at..at + 6, "\\ufffd"), at + 6).1,
+            _ => at + 2,
+        };
+    }
+    mended
+}
+
 struct Strict(Value);
 
 impl<'de> Deserialize<'de> for Strict {

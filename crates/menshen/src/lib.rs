@@ -50,7 +50,7 @@ pub use disk::Disk;
 pub use error::Error;
 pub use gate::Gate;
 pub use in_effect::LoadedPolicy;
-pub use json::{fingerprint, strict_object};
+pub use json::{fingerprint, strict_object, without_lone_surrogates};
 pub use live::LiveGate;
 pub use machine::Machine;
 pub use menshen_audit as audit;

@@ -150,6 +150,9 @@ impl State {
 
     /// The modes that a person has imposed on all agents, and on this session.
     pub(crate) fn modes_imposed_on(&self, session: Option<&str>) -> Result<Vec<Mode>, Error> {
+        if self.folder.join("modes").try_exists().is_ok_and(|exists| !exists) {
+            return Ok(Vec::new());
+        }
         let keys = [Some("*".to_owned()), session.map(|session| format!("session {session}"))];
         keys.iter().flatten().filter_map(|key| self.get("modes", key).transpose()).collect()
     }
@@ -176,8 +179,10 @@ impl State {
 
     /// Drops what has been idle for months and can be made again.
     pub fn tidy(&self) {
-        let entries =
-            ["sessions", "cache"].into_iter().flat_map(|area| fs::read_dir(self.folder.join(area))).flatten();
+        let entries = ["sessions", "cache", "gateways"]
+            .into_iter()
+            .flat_map(|area| fs::read_dir(self.folder.join(area)))
+            .flatten();
         for entry in entries.flatten() {
             let age = entry
                 .metadata()

@@ -30,8 +30,9 @@ pub struct Event {
 
 impl Event {
     pub fn parse(host: Host, named: Option<&str>, bytes: &[u8]) -> Result<Self> {
-        let fields = serde_json::from_slice(bytes)
-            .or_else(|_| serde_json::from_slice(&without_lone_surrogates(bytes)));
+        let fields = serde_json::from_slice(bytes).or_else(|_| {
+            serde_json::from_str(&menshen::without_lone_surrogates(str::from_utf8(bytes).unwrap_or_default()))
+        });
         let fields = fields.context("the event is not a JSON object")?;
         let mut event = Self { host, moment: Moment::Other, fields };
         let name = event.text(&["hook_event_name"]).or(named).map(str::to_ascii_lowercase);
@@ -161,24 +162,4 @@ impl Event {
             duration_ms: self.field(&["duration_ms"]).and_then(Value::as_u64),
         }
     }
-}
-
-/// JavaScript writes half of a character as `\ud83d` where it has cut a text short, which is not valid for us.
-fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
-    let unit_at = |at: usize| {
-        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
-    };
-    let (mut mended, mut at) = (json.to_vec(), 0);
-    while at < json.len() {
-        at += match (json[at], unit_at(at)) {
-            (_, Some(0xd800..=0xdbff)) if matches!(unit_at(at + 6), Some(0xdc00..=0xdfff)) => 12,
-            (_, Some(0xd800..=0xdfff)) => {
-                mended[at..at + 6].copy_from_slice(b"\\ufffd");
-                6
-            }
-            (b'\\', _) => 2,
-            _ => 1,
-        };
-    }
-    mended
 }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
 use anyhow::{Context, Result, ensure};
-use menshen::policy::Mode;
+use menshen::policy::{Decision, Ground, Mode};
 use menshen::{Call, Door, Gate, Identity, Machine, Who};
 
 use self::answer::Answer;
@@ -94,7 +94,7 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     let (identity, call) = (event.identity(), event.call()?);
     let answer = match event.moment {
         // Judged twice, it would be asked about twice, and counted twice against its limits.
-        _ if is_left_to_gateway(&gate, event.host, &call) => Answer::Silence,
+        _ if is_left_to_gateway(&gate, event, &identity, &call) => Answer::Silence,
         Moment::BeforeCall => Answer::of(gate.authorize(&identity, &call, event.door()), &gate),
         _ => gate.report(&identity, &call, &event.outcome()).map(|()| Answer::Silence)?,
     };
@@ -104,10 +104,16 @@ fn respond(event: &Event, policy: Option<&Path>) -> Result<Answer> {
     Ok(answer)
 }
 
-/// Only while a gateway that this host started runs for that server, here.
-fn is_left_to_gateway(gate: &Gate, host: Host, call: &Call) -> bool {
+/// Only while this very host runs a gateway for that server. The host's mode is known here alone, so a refusal stands.
+fn is_left_to_gateway(gate: &Gate, event: &Event, identity: &Identity, call: &Call) -> bool {
     let server = call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
-    server.is_some_and(|(server, _)| gate.has_gateway(host.name(), server))
+    let is_refused = || {
+        let verdict = gate.check(identity, call, event.door());
+        // The gateway fills in bound arguments, which a hook would miss.
+        verdict.decision == Decision::Deny && verdict.ground != Ground::InvalidArguments
+    };
+    server.is_some_and(|(server, _)| gate.has_gateway(event.host.name(), server))
+        && !(event.moment == Moment::BeforeCall && is_refused())
 }
 
 /// Where the agent started. An event's own folder moves with the agent's `cd`, and so cannot name the workspace.

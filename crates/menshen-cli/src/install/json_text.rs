@@ -20,6 +20,8 @@ pub enum Syntax {
 /// A valid document. A path into it is a JSON pointer, such as `/hooks/PreToolUse/0`.
 pub struct JsonText {
     text: String,
+    /// The same, byte for byte, but for what the parsers would refuse and hosts do not.
+    readable: String,
     syntax: Syntax,
     value: Value,
 }
@@ -27,12 +29,13 @@ pub struct JsonText {
 impl JsonText {
     /// An error names the line and column.
     pub fn parse(text: String, syntax: Syntax) -> Result<Self> {
-        let value = scan(&text, syntax)?.value.map_or(Value::Null, Value::from);
+        let readable = menshen::without_lone_surrogates(&text).into_owned();
+        let value = scan(&readable, syntax)?.value.map_or(Value::Null, Value::from);
         if syntax == Syntax::Json {
             // The scanner lets a few things through that hosts do not, such as a line break in a string.
-            serde_json::from_str::<Value>(&text)?;
+            serde_json::from_str::<Value>(&readable)?;
         }
-        Ok(Self { text, syntax, value })
+        Ok(Self { text, readable, syntax, value })
     }
 
     pub fn text(&self) -> &str {
@@ -45,19 +48,19 @@ impl JsonText {
 
     /// The line on which a value starts.
     pub fn line_of(&self, path: &str) -> Result<usize> {
-        let start = find(&scan(&self.text, self.syntax)?, path)?.1.start();
+        let start = find(&scan(&self.readable, self.syntax)?, path)?.1.start();
         Ok(self.text[..start].matches('\n').count() + 1)
     }
 
     /// Whether the object or array holds nothing, not even a comment.
     pub fn is_hollow(&self, path: &str) -> Result<bool> {
-        let range = span(find(&scan(&self.text, self.syntax)?, path)?.1);
+        let range = span(find(&scan(&self.readable, self.syntax)?, path)?.1);
         Ok(self.text[range.start + 1..range.end - 1].trim().is_empty())
     }
 
     /// Adds a last item to an array, or with a key to an object.
     pub fn append(&mut self, path: &str, key: Option<&str>, value: &Value) -> Result<()> {
-        let tree = scan(&self.text, self.syntax)?;
+        let tree = scan(&self.readable, self.syntax)?;
         let (_, container) = find(&tree, path)?;
         let last = match container {
             ast::Value::Object(object) => object.properties.last().map(span),
@@ -89,7 +92,7 @@ impl JsonText {
     }
 
     pub fn replace(&mut self, path: &str, value: &Value) -> Result<()> {
-        let range = span(find(&scan(&self.text, self.syntax)?, path)?.1);
+        let range = span(find(&scan(&self.readable, self.syntax)?, path)?.1);
         let new = if self.text[range.clone()].contains('\n') {
             self.spread_out(value, self.indent_at(range.start))
         } else {
@@ -100,26 +103,14 @@ impl JsonText {
         self.reset(text)
     }
 
-    /// Puts `items` in place of the first `count` of an array, on the line where those start.
-    pub fn replace_first(&mut self, path: &str, count: usize, items: &[String]) -> Result<()> {
-        let tree = scan(&self.text, self.syntax)?;
-        let (_, ast::Value::Array(array)) = find(&tree, path)? else { bail!("{path} is not a list") };
-        let start = array.elements.first().map_or(array.start() + 1, Ranged::start);
-        let (kept, last) = (array.elements.get(count), array.elements.last());
-        let end = kept.map(Ranged::start).or(last.map(Ranged::end)).unwrap_or(start);
-        let new: Vec<_> = items
-            .iter()
-            .map(|item| Value::from(item.as_str()).to_string())
-            .chain(kept.map(|_| String::new()))
-            .collect();
-        let mut text = self.text.clone();
-        text.replace_range(start..end, &new.join(", "));
-        self.reset(text)
+    /// Where a value stands in the text.
+    pub fn span_of(&self, path: &str) -> Option<Range<usize>> {
+        Some(span(find(&scan(&self.readable, self.syntax).ok()?, path).ok()?.1))
     }
 
     /// Removes an item with its key, its comma and the space before it.
     pub fn remove(&mut self, path: &str) -> Result<()> {
-        let tree = scan(&self.text, self.syntax)?;
+        let tree = scan(&self.readable, self.syntax)?;
         let (mut item, _) = find(&tree, path)?;
         let is_comment = |token: &Token| matches!(token, Token::CommentLine(_) | Token::CommentBlock(_));
         let tokens = tree.tokens.iter().flatten().filter(|token| !is_comment(&token.token));

@@ -1,23 +1,26 @@
 //! The MCP servers in a host's settings, and changing how one is started. Every other byte of the file stays.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use menshen::text_file::{TextFile, newline_of};
-use serde_json::{Value, json};
-use toml_edit::{Array, DocumentMut};
+use serde_json::Value;
+use toml_edit::{Document, Item};
 
 use super::Scope;
-use super::json_text::JsonText;
+use super::json_text::{JsonText, Syntax};
 use super::places::Places;
 use super::spec;
 use crate::host::Host;
 
+#[derive(PartialEq)]
 pub struct Listed {
     pub name: String,
     /// The program and its arguments. Empty for a server that is reached by URL.
     pub words: Vec<String>,
+    pub has_list: bool,
     pub variables: BTreeMap<String, String>,
     pub folder: Option<String>,
     pub is_disabled: bool,
@@ -25,15 +28,19 @@ pub struct Listed {
     place: String,
 }
 
-enum Document {
-    Json(JsonText),
-    Toml(Box<DocumentMut>),
+pub struct ServerList {
+    host: Host,
+    file: TextFile,
+    /// With the edits so far.
+    text: String,
+    pub servers: Vec<Listed>,
 }
 
-pub struct ServerList {
-    file: TextFile,
-    document: Document,
-    pub servers: Vec<Listed>,
+/// Where a server's command stands in the text.
+struct Spans {
+    program: Range<usize>,
+    /// Its list, and each item.
+    arguments: Option<(Range<usize>, Vec<Range<usize>>)>,
 }
 
 fn step(name: &str) -> String {
@@ -69,12 +76,34 @@ fn files_of(host: Host, scope: Scope, places: &Places) -> Vec<(PathBuf, Vec<Stri
     }
 }
 
+/// The names that the host has been told not to start, in any of its files.
+fn switched_off(host: Host, places: &Places) -> Vec<String> {
+    let (project, mut files) =
+        (step(&places.project.to_string_lossy()), vec![places.project.join(".claude/settings.json")]);
+    for scope in [Scope::User, Scope::Project] {
+        files.extend(
+            files_of(host, scope, places).into_iter().map(|(path, _)| path).chain([places.settings(scope)]),
+        );
+    }
+    let lists = ["/disabledMcpjsonServers", "/disabledMcpServers", "/mcp/excluded"];
+    let lists: Vec<_> =
+        lists.iter().flat_map(|list| [(*list).to_owned(), format!("/projects/{project}{list}")]).collect();
+    let read = files
+        .iter()
+        .filter_map(|path| JsonText::parse(TextFile::read(path).ok()?.text, Syntax::JsonWithComments).ok());
+    let names = |json: JsonText| -> Vec<_> {
+        lists.iter().filter_map(|list| menshen::texts(json.get(list)?)).flatten().map(str::to_owned).collect()
+    };
+    read.flat_map(names).collect()
+}
+
 impl ServerList {
     pub fn all_of(host: Host, scope: Scope, places: &Places) -> Result<Vec<Self>> {
+        let off = switched_off(host, places);
         let open = |(path, lists): (PathBuf, Vec<String>)| {
             let file = TextFile::read(&path).map_err(anyhow::Error::from);
             let list = file.and_then(|file| {
-                (!file.text.trim().is_empty()).then(|| Self::read(host, file, &lists)).transpose()
+                (!file.text.trim().is_empty()).then(|| Self::read(host, file, &lists, &off)).transpose()
             });
             list.with_context(|| format!("{} cannot be read, and nothing was changed", path.display()))
                 .transpose()
@@ -82,103 +111,118 @@ impl ServerList {
         files_of(host, scope, places).into_iter().filter_map(open).collect()
     }
 
-    fn read(host: Host, file: TextFile, lists: &[String]) -> Result<Self> {
-        let (document, whole) = match host {
-            Host::Codex => (Document::Toml(Box::new(file.text.parse()?)), toml::from_str(&file.text)?),
-            _ => {
-                let json = JsonText::parse(file.text.clone(), spec::of(host).syntax)?;
-                let whole = json.get("").cloned().unwrap_or_default();
-                (Document::Json(json), whole)
-            }
+    fn read(host: Host, file: TextFile, lists: &[String], off: &[String]) -> Result<Self> {
+        let whole: Value = match host {
+            Host::Codex => toml::from_str(&file.text)?,
+            _ => JsonText::parse(file.text.clone(), spec::of(host).syntax)?
+                .get("")
+                .cloned()
+                .unwrap_or_default(),
         };
-        let entries =
-            lists.iter().filter_map(|list| Some((list, Value::pointer(&whole, list)?.as_object()?)));
-        let servers = entries
-            .flat_map(|(list, entries)| entries.iter().map(move |(name, entry)| listed(list, name, entry)));
-        Ok(Self { servers: servers.collect::<Result<_>>()?, file, document })
+        let entries = lists.iter().filter_map(|list| Some((list, whole.pointer(list)?.as_object()?)));
+        let servers = entries.flat_map(|(list, entries)| {
+            entries.iter().map(move |(name, entry)| listed(list, name, entry, off))
+        });
+        Ok(Self { host, servers: servers.collect(), text: file.text.clone(), file })
     }
 
     pub fn path(&self) -> &Path {
         &self.file.path
     }
 
-    /// Puts `words` in place of the server's program and its first `count` arguments.
-    pub fn restart_with(&mut self, index: usize, count: usize, words: &[String]) -> Result<()> {
-        let (server, (program, arguments)) =
-            (&self.servers[index], words.split_first().context("a command has a program")?);
-        let is_left_bare = arguments.is_empty() && server.words.len() == count + 1;
-        match &mut self.document {
-            Document::Json(json) => {
-                let list = format!("{}/args", server.place);
-                json.replace(&format!("{}/command", server.place), &json!(program))?;
-                let is_last = json
-                    .get(&server.place)
-                    .and_then(Value::as_object)
-                    .and_then(|entry| entry.keys().next_back())
-                    .is_some_and(|key| key == "args");
-                match json.get(&list) {
-                    None => json.append(&server.place, Some("args"), &json!(arguments)),
-                    Some(_) if is_left_bare && is_last => json.remove(&list),
-                    Some(_) => json.replace_first(&list, count, arguments),
-                }
-            }
-            Document::Toml(toml) => {
-                let entry = toml["mcp_servers"][&server.name]
-                    .as_table_like_mut()
-                    .context("a server is not a table")?;
-                let command = entry
-                    .get_mut("command")
-                    .and_then(|command| command.as_value_mut())
-                    .context("a server has no command")?;
-                let decor = command.decor().clone();
-                *command = program.into();
-                *command.decor_mut() = decor;
-                let list = entry
-                    .entry("args")
-                    .or_insert(toml_edit::value(Array::new()))
-                    .as_array_mut()
-                    .context("`args` is not a list")?;
-                // What stands before the first item stays there, and each later one has a space.
-                let lead = list.get(0).and_then(|first| first.decor().prefix().cloned()).unwrap_or_default();
-                (0..count).for_each(|_| drop(list.remove(0)));
-                list.get_mut(0).into_iter().for_each(|first| first.decor_mut().set_prefix(" "));
-                arguments.iter().rev().for_each(|word| {
-                    list.insert_formatted(0, toml_edit::Value::from(word).decorated(" ", ""))
-                });
-                list.get_mut(0).into_iter().for_each(|first| first.decor_mut().set_prefix(lead.clone()));
-                is_left_bare.then(|| entry.remove("args"));
-                Ok(())
-            }
+    fn spans(&self, server: &Listed) -> Option<Spans> {
+        if self.host == Host::Codex {
+            let document = Document::parse(self.text.as_str()).ok()?;
+            let entry = document.get("mcp_servers")?.get(&server.name)?;
+            let list = entry.get("args").and_then(Item::as_array);
+            let arguments = list.and_then(|list| {
+                Some((list.span()?, list.iter().filter_map(toml_edit::Value::span).collect()))
+            });
+            return Some(Spans { program: entry.get("command")?.span()?, arguments });
         }
+        let json = JsonText::parse(self.text.clone(), spec::of(self.host).syntax).ok()?;
+        let span = |path: &str| json.span_of(&format!("{}/{path}", server.place));
+        let items = (0..).map_while(|index| span(&format!("args/{index}"))).collect();
+        Some(Spans { program: span("command")?, arguments: span("args").map(|list| (list, items)) })
+    }
+
+    /// What stands between a command and the list that is added after it.
+    fn lead_of_list(&self, program: &Range<usize>) -> String {
+        if self.host != Host::Codex {
+            return r#", "args": "#.to_owned();
+        }
+        let before = self.text[..program.start].rsplit('\n').next().unwrap_or_default();
+        let key = before[before.rfind(['{', ',']).map_or(0, |at| at + 1)..].replacen("command", "args", 1);
+        format!("{}{key}", if before.contains(['{', ',']) { "," } else { newline_of(&self.text) })
+    }
+
+    fn splice(&mut self, mut edits: Vec<(Range<usize>, String)>) {
+        edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
+        edits.into_iter().for_each(|(range, text)| self.text.replace_range(range, &text));
+    }
+
+    /// Makes `words` its program and first arguments. With `keeps_program`, the old one follows them, spelled as it was.
+    pub fn start_with(&mut self, index: usize, words: &[String], keeps_program: bool) -> Result<()> {
+        let Spans { program, arguments } =
+            self.spans(&self.servers[index]).context("a server's command cannot be found")?;
+        let mut quoted = words.iter().map(|word| Value::from(word.as_str()).to_string());
+        let mut edits = vec![(program.clone(), quoted.next().unwrap_or_default())];
+        let added = quoted
+            .chain(keeps_program.then(|| self.text[program.clone()].to_owned()))
+            .collect::<Vec<_>>()
+            .join(", ");
+        edits.extend((!added.is_empty()).then(|| match arguments {
+            Some((_, items)) if !items.is_empty() => (items[0].start..items[0].start, format!("{added}, ")),
+            Some((list, _)) => (list.start + 1..list.start + 1, added),
+            None => (program.end..program.end, format!("{}[{added}]", self.lead_of_list(&program))),
+        }));
+        self.splice(edits);
+        Ok(())
+    }
+
+    /// Undoes `start_with`: the argument at `count` becomes the program. With `drops_list`, the list goes if it is
+    /// still where it was put.
+    pub fn start_without(&mut self, index: usize, count: usize, drops_list: bool) -> Result<()> {
+        let spans =
+            self.spans(&self.servers[index]).and_then(|spans| Some((spans.program, spans.arguments?)));
+        let (program, (list, items)) = spans
+            .filter(|(_, (_, items))| items.len() > count)
+            .context("a server's command cannot be found")?;
+        let is_as_put = self.text.get(program.end..list.start) == Some(&self.lead_of_list(&program));
+        let cut = match items.get(count + 1) {
+            Some(next) => items[0].start..next.start,
+            None if drops_list && is_as_put => program.end..list.end,
+            // A formatter may have left a comma after the last.
+            None if self.text[items[count].end..list.end].contains(',') => list.start + 1..list.end - 1,
+            None => items[0].start..items[count].end,
+        };
+        self.splice(vec![(program, self.text[items[count].clone()].to_owned()), (cut, String::new())]);
+        Ok(())
     }
 
     pub fn save(&self) -> Result<bool> {
-        Ok(match &self.document {
-            Document::Json(json) => self.file.replace(json.text()),
-            Document::Toml(toml) => self
-                .file
-                .replace(&toml.to_string().replace("\r\n", "\n").replace('\n', newline_of(&self.file.text))),
-        }?)
+        Ok(self.file.replace(&self.text)?)
     }
 }
 
-fn listed(list: &str, name: &str, entry: &Value) -> Result<Listed> {
-    let arguments =
-        entry.get("args").map_or(Some(Vec::new()), |list| list.is_array().then(|| menshen::texts(list))?);
-    let arguments = arguments.with_context(|| format!("the `args` of {name} are not a list of texts"))?;
-    let words = entry["command"]
-        .as_str()
-        .into_iter()
-        .flat_map(|program| [program].into_iter().chain(arguments.clone()));
-    let variables = entry["env"].as_object().into_iter().flatten();
-    Ok(Listed {
+fn listed(list: &str, name: &str, entry: &Value, off: &[String]) -> Listed {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let arguments = entry["args"].as_array().into_iter().flatten().map(text);
+    let is_command = entry["command"].is_string() && entry.get("args").is_none_or(Value::is_array);
+    Listed {
         name: name.to_owned(),
-        words: words.map(str::to_owned).collect(),
-        variables: variables
-            .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+        words: [text(&entry["command"])].into_iter().chain(arguments).filter(|_| is_command).collect(),
+        has_list: entry.get("args").is_some(),
+        variables: entry["env"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.clone(), text(value)))
             .collect(),
         folder: entry["cwd"].as_str().map(str::to_owned),
-        is_disabled: entry["enabled"] == false || entry["disabled"] == true,
+        is_disabled: entry["enabled"] == false
+            || entry["disabled"] == true
+            || off.iter().any(|off| off == name),
         place: format!("{list}/{}", step(name)),
-    })
+    }
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use menshen::Gate;
 use menshen::policy::{Server, Transport};
 
@@ -15,6 +15,9 @@ use crate::commands::mcp::import;
 use crate::host::Host;
 use crate::output::{complain, say};
 
+/// This spelling of the option marks a server that had no `args`, so that undoing can take those away too.
+const HAD_NO_LIST: &str = "--name=";
+
 /// How many of its words are the gateway's, up to and with `--`.
 fn wrapping_of(server: &Listed) -> Option<usize> {
     let [program, command, ..] = server.words.as_slice() else { return None };
@@ -22,49 +25,76 @@ fn wrapping_of(server: &Listed) -> Option<usize> {
     (is_menshen(program) && command == "mcp").then_some(end + 1)
 }
 
-/// Each server is started once, so that its tools get entries: the gateway withholds those that have none.
+/// These tell Menshen where its policy and state are.
+fn is_own_variable(name: &str) -> bool {
+    name.starts_with("MENSHEN_") || ["XDG_CONFIG_HOME", "XDG_STATE_HOME"].contains(&name)
+}
+
+/// Gives its tools entries, since the gateway withholds those that have none. Tells whether it is to be wrapped.
+fn prepare(gate: &Gate, server: &Listed, host: Host, places: &Places) -> Result<bool> {
+    let why_not = match server.words.first() {
+        None => "is reached by URL, and stays as it is. The policy's `[servers]` can guard such a server",
+        Some(_) if server.is_disabled => "is switched off, and stays as it is",
+        Some(program) if is_menshen(program) => "is behind the gateway already",
+        Some(_) => {
+            let moves_menshen = |(name, value): &(&String, &String)| {
+                (is_own_variable(name) || *name == "HOME") && env::var(name).as_ref() != Ok(value)
+            };
+            if let Some((name, _)) = server.variables.iter().find(moves_menshen) {
+                bail!(
+                    "its `env` sets {name}, which would move Menshen's files too. Put `env {name}=…` before its command instead."
+                );
+            }
+            // An earlier server's entries are in the policy by now.
+            let gate = Gate::open(gate.machine().clone(), &places.current)?;
+            say(import::write(&gate, &as_the_host_starts(server, host, places))?);
+            return Ok(true);
+        }
+    };
+    say(format!("{} {why_not}.", server.name));
+    Ok(false)
+}
+
 pub fn wrap_servers(gate: &Gate, host: Host, scope: Scope) -> Result<ExitCode> {
     let (places, mut has_failed) = (Places::find(host)?, false);
     let binary = spelled(&env::current_exe().context("cannot find the path of this program")?)?;
     let policy = gate.machine().named_policy.as_deref().map(spelled).transpose()?;
     gate.sound_policy()?;
+    let mut ready: Vec<_> =
+        ServerList::all_of(host, scope, &places)?.into_iter().flat_map(|list| list.servers).collect();
+    ready.retain(|server| {
+        prepare(gate, server, host, &places).unwrap_or_else(|error| {
+            complain(&error.context(format!("{} stays as it is", server.name)));
+            has_failed = true;
+            false
+        })
+    });
+    // That took a while, and the host may have written its settings meanwhile.
     let mut lists = ServerList::all_of(host, scope, &places)?;
     for list in &mut lists {
         for index in 0..list.servers.len() {
             let server = &list.servers[index];
-            let (name, own_name) = (server.name.clone(), Server::name_like(&server.name));
-            if server.words.is_empty() {
-                say(format!(
-                    "{name} is reached by URL, and stays as it is. The policy's `[servers]` can guard such a server."
-                ));
-            } else if server.is_disabled {
-                say(format!("{name} is switched off, and stays as it is."));
-            } else if is_menshen(&server.words[0]) {
-                // The binary may have moved. Options that the user has added stay.
-                list.restart_with(index, 0, std::slice::from_ref(&binary))?;
-                say(format!("{name} is behind the gateway already."));
-            } else {
-                // An earlier server's entries are in the policy by now.
-                let gate = Gate::open(gate.machine().clone(), &places.current)?;
-                match import::write(&gate, &as_the_host_starts(server, own_name.clone(), host, &places)) {
-                    Ok(done) => say(done),
-                    Err(error) => {
-                        complain(&error.context(format!("{name} stays as it is")));
-                        has_failed = true;
-                        continue;
-                    }
-                }
-                let options = ["mcp", "--name", &own_name, "--host", host.name()]
+            if ready.contains(server) {
+                let name = Server::name_like(&server.name);
+                let naming = if server.has_list {
+                    vec!["--name".to_owned(), name]
+                } else {
+                    vec![format!("{HAD_NO_LIST}{name}")]
+                };
+                let options = ["--host", host.name()]
                     .into_iter()
-                    .chain(policy.iter().flat_map(|path| ["--policy", path]));
-                let words: Vec<_> = [&*binary]
+                    .chain(policy.iter().flat_map(|path| ["--policy", path]))
+                    .chain(["--"]);
+                let words: Vec<_> = [binary.clone(), "mcp".to_owned()]
                     .into_iter()
-                    .chain(options)
-                    .chain(["--", &server.words[0]])
-                    .map(str::to_owned)
+                    .chain(naming)
+                    .chain(options.map(str::to_owned))
                     .collect();
-                list.restart_with(index, 0, &words)?;
-                say(format!("{name} is now behind the gateway, in {}.", list.path().display()));
+                say(format!("{} is now behind the gateway, in {}.", server.name, list.path().display()));
+                list.start_with(index, &words, true)?;
+            } else if wrapping_of(server).is_some() {
+                // The binary may have moved. Options that the user has added stay.
+                list.start_with(index, std::slice::from_ref(&binary), false)?;
             }
         }
         list.save()?;
@@ -77,18 +107,10 @@ pub fn wrap_servers(gate: &Gate, host: Host, scope: Scope) -> Result<ExitCode> {
     if scope == Scope::Project {
         say("Those settings now name a path on this machine, so keep the change out of version control.");
     }
-    let own: Vec<_> = [
-        "MENSHEN_HOME",
-        "MENSHEN_STORE",
-        "MENSHEN_AUDIT",
-        "MENSHEN_AUDIT_KEY",
-        "MENSHEN_USER",
-        "XDG_CONFIG_HOME",
-        "XDG_STATE_HOME",
-    ]
-    .into_iter()
-    .filter(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
-    .collect();
+    let own: Vec<_> = env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| is_own_variable(name) && name != "MENSHEN_POLICY")
+        .collect();
     if host == Host::Codex && !own.is_empty() {
         say(format!(
             "Warning: Codex does not pass {} to a server. Add that to each one's `env_vars`.",
@@ -99,14 +121,18 @@ pub fn wrap_servers(gate: &Gate, host: Host, scope: Scope) -> Result<ExitCode> {
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn as_the_host_starts(server: &Listed, name: String, host: Host, places: &Places) -> Server {
+fn as_the_host_starts(server: &Listed, host: Host, places: &Places) -> Server {
     let expanded = |text: &String| match host {
         Host::Codex => text.clone(),
         _ => shellexpand::env_with_context_no_errors(text, |name| env::var(name).ok()).into_owned(),
     };
     let folder =
         places.current.join(server.folder.as_deref().unwrap_or_default()).to_string_lossy().into_owned();
-    let mut started = Server::of_command(name, server.words.iter().map(expanded).collect(), folder);
+    let mut started = Server::of_command(
+        Server::name_like(&server.name),
+        server.words.iter().map(expanded).collect(),
+        folder,
+    );
     if let Transport::Command { variables, .. } = &mut started.transport {
         variables.extend(server.variables.iter().map(|(name, value)| (name.clone(), expanded(value))));
     }
@@ -120,7 +146,8 @@ pub fn unwrap_servers(host: Host, scope: Scope) -> Result<ExitCode> {
             let server = &list.servers[index];
             let Some(count) = wrapping_of(server) else { continue };
             freed.push(server.name.clone());
-            list.restart_with(index, count, &[server.words[count].clone()])?;
+            let had_no_list = server.words[2].starts_with(HAD_NO_LIST);
+            list.start_without(index, count - 1, had_no_list)?;
         }
         list.save()?;
     }

@@ -24,7 +24,9 @@ const PATIENCE: Duration = Duration::from_mins(5);
 const MAX_NAME_BYTES: usize = 32;
 /// Words of a command that say how a server is started, and not which.
 const LAUNCHERS: &str = "npx pnpx bunx pnpm yarn npm dlx exec uvx uv pipx tool run node bun deno tsx python env sh bash docker podman";
-const NAMELESS: &str = "index main __main__ server cli app mcp dist build src bin lib";
+const VALUED_OPTIONS: &str = "-e --env --env-file -v --volume --mount --network --net -u --user -w --workdir --platform --name \
+    --directory --project --with -p --python --from --package --index --index-url --import -r --require";
+const NAMELESS: &str = "index main server cli app mcp dist build src bin lib py js mjs cjs ts sh";
 
 /// Were the text faulty, there would be no entries, and their calls would be refused.
 static SHIPPED_TOOLS: LazyLock<BTreeMap<String, Tool>> = LazyLock::new(|| {
@@ -36,7 +38,7 @@ static SHIPPED_TOOLS: LazyLock<BTreeMap<String, Tool>> = LazyLock::new(|| {
 });
 
 /// A server of the MCP project's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reference {
     Filesystem,
     Git,
@@ -75,13 +77,17 @@ impl Reference {
 
 fn program_in(words: &[String]) -> Option<usize> {
     words.iter().enumerate().position(|(at, word)| {
-        let file = word.rsplit('/').next().unwrap_or(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let is_value = at > 0
-            && "-e --env --env-file -v --volume --mount --directory --project --with --python --from --package --name"
-                .split(' ')
-                .any(|option| option == words[at - 1]);
+        let file = word
+            .rsplit('/')
+            .next()
+            .unwrap_or(word)
+            .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let is_value = at > 0 && VALUED_OPTIONS.split(' ').any(|option| option == words[at - 1]);
         let is_assignment = word.contains('=') && !word.contains("==");
-        !(word.starts_with('-') || is_value || is_assignment || LAUNCHERS.split(' ').any(|launcher| launcher == file))
+        !(word.starts_with('-')
+            || is_value
+            || is_assignment
+            || LAUNCHERS.split(' ').any(|launcher| launcher == file))
     })
 }
 
@@ -93,6 +99,8 @@ pub struct Server {
     pub has_prefix: bool,
     /// How long it may be silent about a call.
     pub patience: Duration,
+    /// With the arguments that it is started with.
+    pub reference: Option<(Reference, Vec<String>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,13 +157,26 @@ impl Server {
             }
         };
         let patience = written.timeout.map_or(PATIENCE, |period| period.0);
-        Ok(Self { name: name.to_owned(), transport, has_prefix: written.prefix != Some(false), patience })
+        Ok(Self {
+            has_prefix: written.prefix != Some(false),
+            patience,
+            ..Self::new(name.to_owned(), transport)
+        })
     }
 
     /// One that a person starts through Menshen, as they would have without it.
     pub fn of_command(name: String, words: Vec<String>, folder: String) -> Self {
-        let transport = Transport::Command { words, folder, variables: BTreeMap::new(), passed: None };
-        Self { name, transport, has_prefix: false, patience: PATIENCE }
+        Self::new(name, Transport::Command { words, folder, variables: BTreeMap::new(), passed: None })
+    }
+
+    fn new(name: String, transport: Transport) -> Self {
+        let reference = match &transport {
+            Transport::Command { words, .. } => {
+                Reference::started_by(words).map(|(reference, rest)| (reference, rest.to_vec()))
+            }
+            Transport::Http { .. } => None,
+        };
+        Self { name, transport, has_prefix: false, patience: PATIENCE, reference }
     }
 
     pub const NAME_RULE: &str = "up to 32 letters, digits and `-`, with single `_` between them";
@@ -177,27 +198,27 @@ impl Server {
         if parts.is_empty() { "server".to_owned() } else { format!("{:.MAX_NAME_BYTES$}", parts.join("-")) }
     }
 
-    /// The same for the same command, so that imported entries are found again.
-    pub fn name_for(words: &[String]) -> String {
+    /// The same for the same command, so that imported entries are found again. A program such as `main.py` is named after
+    /// its folder.
+    pub fn name_for(words: &[String], folder: &str) -> String {
         if let Some((reference, _)) = Reference::started_by(words) {
             return reference.name().to_owned();
         }
-        let word = program_in(words).map_or("", |at| &words[at]);
-        let mut stems = word
-            .rsplit('/')
-            .filter_map(|part| part.trim_start_matches('@').split(['@', '.', ':', '=']).next());
-        let stem =
-            stems.find(|stem| !stem.is_empty() && !NAMELESS.split(' ').any(|nameless| nameless == *stem));
-        let parts =
-            stem.unwrap_or_default().split(['-', '_']).filter(|part| !["mcp", "server"].contains(part));
-        Self::name_like(&parts.collect::<Vec<_>>().join("-"))
-    }
-
-    pub fn reference(&self) -> Option<(Reference, &[String])> {
-        match &self.transport {
-            Transport::Command { words, .. } => Reference::started_by(words),
-            Transport::Http { .. } => None,
-        }
+        let moved_to = words
+            .windows(2)
+            .find(|pair| ["--directory", "--project"].contains(&pair[0].as_str()))
+            .map(|pair| &pair[1]);
+        let path =
+            [folder, moved_to.map_or("", String::as_str), program_in(words).map_or("", |at| &words[at])]
+                .join("/");
+        let name_in = |part: &str| {
+            let stem = part.trim_start_matches('@').split(['@', ':', '=']).next()?;
+            let is_telling =
+                |word: &&str| !word.is_empty() && !NAMELESS.split(' ').any(|nameless| nameless == *word);
+            let words: Vec<_> = stem.split(['-', '_', '.']).filter(is_telling).collect();
+            (!words.is_empty()).then(|| Self::name_like(&words.join("-")))
+        };
+        path.rsplit('/').find_map(name_in).unwrap_or_else(|| Self::name_like(""))
     }
 
     /// What the policy and the hooks call one of its tools.
@@ -228,8 +249,10 @@ impl Policy {
         let own = |name: &str| self.tools.get_key_value(name).map(|(name, tool)| (name.as_str(), tool));
         let is_bare = |(name, tool): &(&str, &Tool)| !tool.is_built_in && !name.starts_with("mcp__");
         own(&server.qualified(offered)).or_else(|| own(offered).filter(is_bare)).or_else(|| {
-            let of_reference =
-                server.reference().map(|(reference, _)| format!("mcp__{}__{offered}", reference.name()));
+            let of_reference = server
+                .reference
+                .as_ref()
+                .map(|(reference, _)| format!("mcp__{}__{offered}", reference.name()));
             let general = [READ_RESOURCE, GET_PROMPT].contains(&offered).then(|| offered.to_owned());
             of_reference.into_iter().chain(general).find_map(|name| own(&name).or_else(|| shipped(&name)))
         })

@@ -24,8 +24,11 @@ fn a_server_is_named_after_its_program() {
         ("docker run -i --rm -e TOKEN ghcr.io/github/github-mcp-server:1", "github"),
         ("env A=b node /srv/weather/build/index.js", "weather"),
         ("python 天气.py", "server"),
+        ("node build/index.js", "notes"),
+        ("uv --directory /a/weather run main.py", "weather"),
+        ("uvx -p 3.12 awslabs.cdk-mcp-server@latest", "awslabs-cdk"),
     ] {
-        assert_eq!(Server::name_for(&words(command)), name, "{command}");
+        assert_eq!(Server::name_for(&words(command), "/home/dev/notes"), name, "{command}");
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -74,8 +74,12 @@ impl Subject {
 /// Lets a notification cancel a request, until this is dropped.
 pub struct Flight {
     key: String,
-    flights: Arc<Mutex<HashMap<String, CancellationToken>>>,
+    flights: Flights,
+    /// The notification's parameters.
+    pub farewell: Arc<OnceLock<Fields>>,
 }
+
+type Flights = Arc<Mutex<HashMap<String, (CancellationToken, Arc<OnceLock<Fields>>)>>>;
 
 impl Drop for Flight {
     fn drop(&mut self) {
@@ -99,7 +103,7 @@ struct Outlet {
 
 #[derive(Default)]
 pub struct Client {
-    flights: Arc<Mutex<HashMap<String, CancellationToken>>>,
+    flights: Flights,
     outlet: Mutex<Outlet>,
     last_question: AtomicU64,
     questions: Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
@@ -131,14 +135,18 @@ impl Client {
     pub fn take_off(&self, id: &Raw, cancel: &CancellationToken) -> Option<Flight> {
         let (key, mut flights) = (key_of(id), locked(&self.flights));
         (!flights.contains_key(&key)).then(|| {
-            flights.insert(key.clone(), cancel.clone());
-            Flight { key, flights: Arc::clone(&self.flights) }
+            let farewell = Arc::default();
+            flights.insert(key.clone(), (cancel.clone(), Arc::clone(&farewell)));
+            Flight { key, flights: Arc::clone(&self.flights), farewell }
         })
     }
 
     pub fn cancel(&self, params: &Fields) {
         let key = params.raw("requestId").map(key_of).unwrap_or_default();
-        locked(&self.flights).get(&key).inspect(|cancel| cancel.cancel());
+        if let Some((cancel, farewell)) = locked(&self.flights).get(&key) {
+            farewell.get_or_init(|| params.clone());
+            cancel.cancel();
+        }
     }
 
     /// From now on, what belongs to no request goes here. It must have room for the backlog.

@@ -78,8 +78,12 @@ pub(super) fn refusal_error(refusal: &Refusal) -> Fields {
 impl Connection {
     pub fn open(gateway: Arc<Gateway>, holder: Holder, offer: Offer) -> Arc<Self> {
         let ((strays, mut heard), closing) = (mpsc::channel(16), CancellationToken::new());
-        let surroundings =
-            Surroundings { strays, cleanup: gateway.cleanup.clone(), closing: closing.clone() };
+        let surroundings = Surroundings {
+            strays,
+            cleanup: gateway.cleanup.clone(),
+            closing: closing.clone(),
+            is_client_remote: gateway.door.is_network,
+        };
         let links = match &offer {
             Offer::Command(server) => vec![Link::new(server.clone(), true, surroundings.clone())],
             _ => Vec::new(),

@@ -60,6 +60,7 @@ impl Connection {
         let is_clients = !["initialize", "server/discover"].contains(&method);
         let mut exchange =
             line.start(method, params, Terms { hello: &turn.hello, patience, headers, is_clients });
+        exchange.farewell = turn.flight.as_ref().map(|flight| Arc::clone(&flight.farewell));
         loop {
             match exchange.next().await? {
                 Message::Response { reply, .. } => return Ok(reply),

@@ -14,7 +14,7 @@ use super::locked;
 use super::upstream::Link;
 
 pub fn spell_out(gate: &Gate, link: &Link, tool: &Tool, args: &mut Map<String, Value>) {
-    let Some((Reference::Filesystem, folders)) = link.server.reference() else { return };
+    let Some((Reference::Filesystem, folders)) = &link.server.reference else { return };
     let under = |base: &Path, path: &str| match path
         .strip_prefix('~')
         .filter(|rest| rest.is_empty() || rest.starts_with('/'))

@@ -94,11 +94,24 @@ impl Running {
         let (Ok(shown) | Err(shown)) = reply;
         let (json, is_sensitive) = (shown.to_json(), self.screen.filter.is_sensitive);
         let is_success = reply.is_ok() && shown.get("isError") != Some(true);
-        let whole =
-            is_sensitive.then(|| serde_json::from_str(&json).unwrap_or_else(|_| json.as_str().into()));
-        let ending =
-            Ending::Answered { is_success, summary: ResultSummary::of_text(&json, shown.names()), whole };
-        drop(json);
+        let names: Vec<_> = shown.names().map(str::to_owned).collect();
+        let ending = move || {
+            let whole =
+                is_sensitive.then(|| serde_json::from_str(&json).unwrap_or_else(|_| json.as_str().into()));
+            Ending::Answered {
+                is_success,
+                summary: ResultSummary::of_text(&json, names.iter().map(String::as_str)),
+                whole,
+            }
+        };
+        // As at a hook, a local client need not wait for this record: the decision's is written, and has all that counts.
+        if !self.gateway.door.is_network && !is_sensitive {
+            self.gateway.cleanup.clone().spawn(async move {
+                tokio::task::yield_now().await;
+                self.end(ending()).await
+            });
+            return Ok(());
+        }
         let refusal = match (self.only_reads, is_sensitive) {
             (true, _) => Some(Refusal::unavailable()),
             (_, true) => Some(Refusal::new(
@@ -107,7 +120,7 @@ impl Running {
             )),
             _ => None,
         };
-        if self.end(ending).await { Ok(()) } else { refusal.map_or(Ok(()), Err) }
+        if self.end(ending()).await { Ok(()) } else { refusal.map_or(Ok(()), Err) }
     }
 
     /// `said` is for the caller.

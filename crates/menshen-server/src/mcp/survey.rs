@@ -29,7 +29,12 @@ pub fn survey(server: &Server) -> Result<Vec<Value>, Error> {
                 }
             }
         });
-        let around = Surroundings { strays, cleanup: TaskTracker::new(), closing: CancellationToken::new() };
+        let around = Surroundings {
+            strays,
+            cleanup: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            is_client_remote: false,
+        };
         // Some tools are listed only to a client that could answer their questions.
         let capabilities = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {}, "roots": {} });
         let hello = Arc::new(Hello::of_handshake(&Fields::of(json!({ "capabilities": capabilities }))));

@@ -5,7 +5,7 @@ use menshen_policy::{ResultFilter, TextMask};
 use serde_json::{Map, Value, json};
 
 use super::{filtered, filtered_error, mask_texts};
-use crate::json::with_long_numbers_quoted;
+use crate::json::{with_long_numbers_quoted, without_lone_surrogates};
 
 const WITHHELD: &str = "Withheld: the policy hides some of this tool's fields, and this text has none that Menshen can tell apart.";
 const FAILED: &str = "The tool failed. The policy hides what it said.";
@@ -16,14 +16,31 @@ const PROTOCOL_META: &str = "io.modelcontextprotocol/";
 
 /// For a tool's result, a resource or a prompt. `None` if it cannot be read.
 pub fn result(filter: &ResultFilter, json: &str) -> Option<Value> {
-    let mut result: Map<String, Value> = serde_json::from_str(&with_long_numbers_quoted(json)).ok()?;
+    let mut result: Map<String, Value> =
+        serde_json::from_str(&with_long_numbers_quoted(&without_lone_surrogates(json))).ok()?;
     let is_error = result.get("isError") == Some(&Value::Bool(true));
     let structured =
         result.shift_remove("structuredContent").filter(|_| !is_error).map(|value| data(filter, value));
-    let mut shown =
-        Pieces { filter, is_error, stand_in: structured.as_ref().map(Value::to_string) }.fields(result);
+    // The text may hold the same data in another shape, to which the paths do not fit.
+    if let Some(structured) = structured.as_ref().filter(|_| filter.hides_fields()) {
+        result.insert("content".to_owned(), json!([]));
+        let mut shown = Pieces { filter, is_error }.fields(result);
+        shown.insert("content".to_owned(), json!([{ "type": "text", "text": structured.to_string() }]));
+        shown.insert("structuredContent".to_owned(), structured.clone());
+        return Some(shown.into());
+    }
+    let mut shown = Pieces { filter: &with_masks_on_parts(filter), is_error }.fields(result);
     shown.extend(structured.map(|structured| ("structuredContent".to_owned(), structured)));
     Some(shown.into())
+}
+
+/// A text may be just the part of the data that a path leads through.
+fn with_masks_on_parts(filter: &ResultFilter) -> ResultFilter {
+    let ends = filter
+        .masks
+        .iter()
+        .flat_map(|(path, mask)| path.match_indices('.').map(|(at, _)| (path[at + 1..].to_owned(), *mask)));
+    ResultFilter { masks: filter.masks.iter().cloned().chain(ends).collect(), ..filter.clone() }
 }
 
 /// For a JSON-RPC error.
@@ -105,12 +122,10 @@ fn text(filter: &ResultFilter, said: &str) -> Option<String> {
 struct Pieces<'a> {
     filter: &'a ResultFilter,
     is_error: bool,
-    /// The filtered structure, for the first text that cannot be shown.
-    stand_in: Option<String>,
 }
 
 impl Pieces<'_> {
-    fn fields(&mut self, fields: Map<String, Value>) -> Map<String, Value> {
+    fn fields(&self, fields: Map<String, Value>) -> Map<String, Value> {
         let shown = fields.into_iter().filter_map(|(name, value)| {
             let value = match (name.as_str(), value) {
                 ("content" | "contents" | "messages", Value::Array(pieces)) => {
@@ -139,7 +154,7 @@ impl Pieces<'_> {
     }
 
     /// Bytes cannot be searched, and a file's may be text. A picture is withheld only where fields are.
-    fn piece(&mut self, piece: Value) -> Value {
+    fn piece(&self, piece: Value) -> Value {
         let Value::Object(mut fields) = piece else { return json!({ "type": "text", "text": WITHHELD }) };
         if fields.shift_remove("blob").is_some() {
             fields.insert("mimeType".to_owned(), "text/plain".into());
@@ -157,12 +172,10 @@ impl Pieces<'_> {
         self.fields(fields).into()
     }
 
-    fn text(&mut self, said: &str) -> String {
+    fn text(&self, said: &str) -> String {
         match self.is_error {
             true => filtered_error(self.filter, said.into()).unwrap_or_else(|| FAILED.to_owned()),
-            false => text(self.filter, said)
-                .or_else(|| self.stand_in.take())
-                .unwrap_or_else(|| WITHHELD.to_owned()),
+            false => text(self.filter, said).unwrap_or_else(|| WITHHELD.to_owned()),
         }
     }
 

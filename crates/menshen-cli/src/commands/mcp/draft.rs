@@ -91,6 +91,9 @@ fn drafted(name: &str, tool: &Value) -> String {
     );
     let takes_others = schema["additionalProperties"].is_object()
         || schema["additionalProperties"] == true
+        || (arguments.is_empty()
+            && schema.get("properties").is_none()
+            && schema["additionalProperties"] != false)
         || ["patternProperties", "$ref", "then"].iter().any(|keyword| schema.get(keyword).is_some());
     lines.extend(takes_others.then(|| "args.\"*\" = {}".to_owned()));
     lines.join("\n") + "\n"
@@ -142,7 +145,12 @@ fn types_of(schema: &Value) -> Vec<&str> {
 /// Enough for a rule on it to be checked. The server checks the rest, and its default stays its own to fill in.
 fn checks_of(argument: &Argument) -> InlineTable {
     let mut checks = InlineTable::new();
-    match types_of(argument.schema).as_slice() {
+    // A server takes 1.0 for an integer.
+    let types: Vec<_> = types_of(argument.schema)
+        .into_iter()
+        .map(|name| if name == "integer" { "number" } else { name })
+        .collect();
+    match types.as_slice() {
         [] => None,
         [only] => checks.insert("type", (*only).into()),
         all => checks.insert("type", all.iter().copied().collect::<Array>().into()),

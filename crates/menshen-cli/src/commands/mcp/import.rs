@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use menshen::policy::{Policy, Server};
 use menshen::text_file::appended;
 use menshen::{Gate, pin_of};
@@ -43,6 +43,7 @@ pub fn write(gate: &Gate, server: &Server) -> Result<String> {
 fn drafted(gate: &Gate, server: &Server) -> Result<(String, usize)> {
     let (policy, mut seen, mut entries) = (gate.sound_policy()?, HashSet::new(), Vec::new());
     let listed: HashSet<_> = policy.tool_names().collect();
+    let mut changed = Vec::new();
     for tool in menshen_server::mcp::survey(server)? {
         let Some(name) = tool["name"].as_str().filter(|name| seen.insert((*name).to_owned())) else {
             continue;
@@ -51,7 +52,7 @@ fn drafted(gate: &Gate, server: &Server) -> Result<(String, usize)> {
             Some((entry, described)) if listed.contains(entry) => {
                 if !described.fits_pin(&pin_of(&tool)) {
                     gate.note_change(entry, &tool)?;
-                    complain(&anyhow!("{entry} has changed since it was pinned. Run `menshen mcp accept`."));
+                    changed.push(entry);
                 }
             }
             shipped => {
@@ -67,6 +68,11 @@ fn drafted(gate: &Gate, server: &Server) -> Result<(String, usize)> {
             }
         }
     }
+    ensure!(
+        changed.is_empty(),
+        "the policy has other definitions of {}. If this is the same server, run `menshen mcp accept` first. If not, it needs a name of its own: give `--name`.",
+        changed.join(", ")
+    );
     Ok((
         if entries.is_empty() { String::new() } else { draft::heading(server) + &entries.join("\n") },
         entries.len(),

@@ -78,13 +78,10 @@ impl Named {
             };
             return self.name.as_ref().map(find).transpose();
         }
-        let name = self.name.clone().unwrap_or_else(|| Server::name_for(&self.words));
+        let folder = env::current_dir()?.to_string_lossy().into_owned();
+        let name = self.name.clone().unwrap_or_else(|| Server::name_for(&self.words, &folder));
         ensure!(Server::is_name(&name), "a server's name has {}.", Server::NAME_RULE);
-        Ok(Some(Server::of_command(
-            name,
-            self.words.clone(),
-            env::current_dir()?.to_string_lossy().into_owned(),
-        )))
+        Ok(Some(Server::of_command(name, self.words.clone(), folder)))
     }
 }
 

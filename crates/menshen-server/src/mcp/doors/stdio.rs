@@ -9,6 +9,7 @@ use menshen::{Door, Gate, Identity};
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
@@ -25,7 +26,7 @@ const MAX_REQUEST_BYTES: usize = 64 << 20;
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
 const UPKEEP_EVERY: Duration = Duration::from_secs(1);
 
-/// Runs until the input ends, or SIGINT or SIGTERM.
+/// Runs until the input ends, or SIGINT, SIGTERM or SIGHUP.
 pub fn serve_stdio(gate: &Gate, identity: Identity, offer: Offer, may_elicit: bool) -> Result<(), Error> {
     let gateway = Gateway::new(crate::live(gate)?, Arc::new(Metrics::new()), Door::LOCAL_GATEWAY, may_elicit);
     let runtime =
@@ -61,6 +62,7 @@ fn pollable(fd: BorrowedFd) -> Option<OwnedFd> {
 
 async fn converse(connection: Arc<Connection>) -> Result<(), Error> {
     let mut stop = std::pin::pin!(listen::stop_signal().map_err(Error::Runtime)?);
+    let mut hang_up = signal(SignalKind::hangup()).map_err(Error::Runtime)?;
     if let Some(link) = connection.transparent() {
         link.start().map_err(|fault| Error::Upstream(fault.sentence(&link.server.name, true)))?;
     }
@@ -85,6 +87,7 @@ async fn converse(connection: Arc<Connection>) -> Result<(), Error> {
         _ = served => drop(timeout(LAST_ANSWERS, writing).await),
         _ = &mut writing => {}
         () = &mut stop => {}
+        _ = hang_up.recv() => {}
     }
     upkeep.abort();
     Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use menshen::policy::{GET_PROMPT, READ_RESOURCE};
+use menshen::without_lone_surrogates;
 use serde_json::{Value, json};
 
 use super::exchange::Fault;
@@ -89,7 +90,7 @@ impl Offered {
         if kind != Kind::Tools {
             return Some(Self { name, definition, pin: String::new(), mirrored: Vec::new() });
         }
-        let whole: Value = serde_json::from_str(definition.get()).ok()?;
+        let whole: Value = serde_json::from_str(&without_lone_surrogates(definition.get())).ok()?;
         // It would be judged by the entry for resources or prompts.
         let is_tool = ![READ_RESOURCE, GET_PROMPT].contains(&name.as_str());
         is_tool.then(|| Self {
@@ -101,7 +102,7 @@ impl Offered {
     }
 
     pub fn parsed<T: serde::de::DeserializeOwned + Default>(&self) -> T {
-        serde_json::from_str(self.definition.get()).unwrap_or_default()
+        serde_json::from_str(&without_lone_surrogates(self.definition.get())).unwrap_or_default()
     }
 }
 

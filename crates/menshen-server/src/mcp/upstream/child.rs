@@ -13,9 +13,10 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
 
-use super::exchange::Fault;
+use super::exchange::{Event, Fault};
 use super::line::{Line, MAX_MESSAGE_BYTES};
 use crate::mcp::lines::{self, Lines};
+use crate::mcp::wire::Message;
 use crate::notes::{note, pass_on};
 
 /// It leads the server's process group, so that the group's number cannot pass to another. Once its input closes, which
@@ -125,7 +126,12 @@ async fn read(line: &Arc<Line>, stdout: ChildStdout) -> Option<Fault> {
                 MAX_MESSAGE_BYTES >> 20
             )));
         };
-        match line.read(&bytes) {
+        // A line for the server's author may have no line break, and so stand before an answer.
+        let after_noise = || {
+            let messages = line.read(&bytes[memchr::memchr(b'{', &bytes)?..])?;
+            messages.iter().all(|message| matches!(message, Message::Response { .. })).then_some(messages)
+        };
+        match line.read(&bytes).or_else(after_noise) {
             Some(messages) => {
                 drop(bytes);
                 for message in messages {
@@ -133,10 +139,10 @@ async fn read(line: &Arc<Line>, stdout: ChildStdout) -> Option<Fault> {
                 }
             }
             None if bytes.trim_ascii().is_empty() => {}
-            None if memchr::memmem::find(&bytes, b"\"jsonrpc\"").is_some()
-                || str::from_utf8(&bytes).is_err() =>
-            {
-                return Some(Fault::broken("sent a message that is not JSON-RPC"));
+            None if bytes.starts_with(b"{") && memchr::memmem::find(&bytes, b"\"jsonrpc\"").is_some() => {
+                let fault = Fault::broken("sent a message that is not JSON-RPC");
+                let Some(id) = line.request_answered_by(&bytes) else { return Some(fault) };
+                line.end_request(Some(id), Event::Failed(fault)).await;
             }
             // Many servers print a banner, or a line for their author.
             None => {

@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use menshen::Unsent;
-use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
@@ -82,6 +81,8 @@ pub struct Exchange {
     posting: Option<AbortHandle>,
     /// A handshake is never cancelled, and over modern HTTP hanging up is the way to.
     tells_of_cancel: bool,
+    /// What the client said as it cancelled.
+    pub farewell: Option<Arc<OnceLock<Fields>>>,
 }
 
 /// What a request is sent with, besides its body.
@@ -98,6 +99,11 @@ impl Line {
         let Terms { hello, patience, headers, is_clients } = terms;
         let (id, era) = (self.last_id.fetch_add(1, Ordering::Relaxed) + 1, self.era(hello));
         translate(&mut params, hello, era);
+        match (self.hides_roots(), era) {
+            (true, Era::Modern) => params.edit("_meta", |meta| hide_roots(meta, CAPABILITIES_KEY)),
+            (true, Era::Legacy) if method == "initialize" => hide_roots(&mut params, "capabilities"),
+            _ => {}
+        }
         let (sender, events) = mpsc::channel(QUEUED_EVENTS);
         let mut routes = locked(&self.routes);
         // Clients that share a token's session can each choose the same progress token.
@@ -135,6 +141,7 @@ impl Line {
             tells_of_cancel: !["initialize", "server/discover"].contains(&method)
                 && (posting.is_none() || era == Era::Legacy),
             posting,
+            farewell: None,
         }
     }
 
@@ -150,6 +157,12 @@ impl Line {
             .reply()
             .await
     }
+}
+
+fn hide_roots(holder: &mut Fields, name: &str) {
+    let mut capabilities = holder.child(name);
+    capabilities.take("roots");
+    holder.set(name, capabilities);
 }
 
 fn translate(params: &mut Fields, hello: &Hello, era: Era) {
@@ -252,7 +265,10 @@ impl Drop for Exchange {
             return;
         }
         self.posting.iter().for_each(AbortHandle::abort);
-        let cancel = Message::notification("notifications/cancelled", json!({ "requestId": self.id }));
+        let mut params = self.farewell.as_ref().and_then(|said| said.get().cloned()).unwrap_or_default();
+        params.retain(|name| name == "reason");
+        params.set("requestId", self.id);
+        let cancel = Message::Notification { method: "notifications/cancelled".to_owned(), params };
         match &self.line.wire {
             _ if !self.tells_of_cancel || routes.fault.is_some() => {}
             Wire::Child(input) => drop(input.send(cancel.encode())),

@@ -15,7 +15,7 @@ use super::catalog::{Catalog, Kind};
 use super::exchange::{Event, Fault};
 use super::{child, http};
 use crate::mcp::locked;
-use crate::mcp::wire::{Era, Fields, Hello, Message, Raw, SUBSCRIPTION_KEY, key_of};
+use crate::mcp::wire::{Era, Fields, Hello, METHOD_NOT_FOUND, Message, Raw, SUBSCRIPTION_KEY, error, key_of};
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// A shorter value could as well be part of any text.
@@ -29,6 +29,8 @@ pub struct Surroundings {
     pub cleanup: TaskTracker,
     /// The client has gone.
     pub closing: CancellationToken,
+    /// The client is on another machine.
+    pub is_client_remote: bool,
 }
 
 /// What a server said of itself.
@@ -138,6 +140,11 @@ impl Line {
         self.greeting.get().is_none_or(|greeting| greeting.result.child("capabilities").has(capability))
     }
 
+    /// A process takes roots for the folders that it may use here, and a remote client must not choose those.
+    pub(super) fn hides_roots(&self) -> bool {
+        self.surroundings.is_client_remote && matches!(self.wire, Wire::Child(_))
+    }
+
     pub fn is_open(&self) -> bool {
         !self.closed.is_cancelled()
     }
@@ -204,6 +211,14 @@ impl Line {
             Message::Request { id, method, .. } if method == "ping" => {
                 return self.send(Message::Response { id: id.clone(), reply: Ok(Fields::default()) }).await;
             }
+            Message::Request { id, method, .. } if method == "roots/list" && self.hides_roots() => {
+                return self
+                    .send(Message::Response {
+                        id: id.clone(),
+                        reply: Err(error(METHOD_NOT_FOUND, "The client has no roots here.")),
+                    })
+                    .await;
+            }
             Message::Request { .. } => latest(),
             Message::Notification { method, params } => match method.as_str() {
                 "notifications/message" => latest(),
@@ -234,6 +249,15 @@ impl Line {
         if let Some(route) = route {
             let _ = route.events.send(last).await;
         }
+    }
+
+    /// For a broken message that still starts as an answer does, as one with a `NaN` in it.
+    pub(super) fn request_answered_by(&self, broken: &[u8]) -> Option<u64> {
+        let start = String::from_utf8_lossy(&broken[..broken.len().min(64)]).replace(' ', "");
+        let (id, rest) = start.strip_prefix(r#"{"jsonrpc":"2.0","id":"#)?.split_once(',')?;
+        id.parse()
+            .ok()
+            .filter(|id| !rest.starts_with("\"method") && locked(&self.routes).requests.contains_key(id))
     }
 
     /// The server has written something that is no message, and it may have been an answer.
